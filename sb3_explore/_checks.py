@@ -1,0 +1,80 @@
+"""Checks of users' arguments. Each returns the clean value, or raises an error that names the cause and the mend."""
+
+import difflib
+import inspect
+import math
+from collections.abc import Callable, Collection, Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+
+def number(
+    name: str, value: Any, *, at_least: float = -math.inf, above: float = -math.inf, at_most: float = math.inf
+) -> float:
+    """A finite float within bounds. Text is read as a number, because YAML hands over ``1e-3`` as text."""
+    try:
+        result = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not (math.isfinite(result) and at_least <= result <= at_most and result > above):
+        bounds = {"above": above, "at least": at_least, "at most": at_most}
+        wanted = " and ".join(f"{word} {bound:g}" for word, bound in bounds.items() if math.isfinite(bound))
+        raise ValueError(f"`{name}` must be a finite number{', ' if wanted else ''}{wanted}; got {value!r}.")
+    return result
+
+
+def integer(name: str, value: Any, *, at_least: float = -math.inf, at_most: float = math.inf) -> int:
+    """A whole number within bounds; ``1e5`` and ``"1e5"`` count."""
+    result = number(name, value, at_least=at_least, at_most=at_most)
+    if not result.is_integer():
+        raise ValueError(f"`{name}` must be a whole number; got {value!r}.")
+    return int(value if isinstance(value, int | np.integer) else result)
+
+
+def flag(name: str, value: Any) -> bool:
+    """A real boolean: the text ``"false"`` would otherwise count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def suggestion(word: Any, known: Collection[Any]) -> str:
+    """The end of an error message: the known word nearest to ``word``, and all of them if they are few."""
+    spelling = {str(option).lower(): option for option in known}
+    nearest = difflib.get_close_matches(str(word).lower(), spelling, n=1, cutoff=0.5)
+    sentences = [f"Did you mean {spelling[nearest[0]]!r}?"] if nearest else []
+    if 0 < len(known) <= 30:
+        sentences.append(f"Choose from: {', '.join(map(str, known))}.")
+    return " ".join(sentences)
+
+
+def choice(name: str, value: Any, options: Collection[Any]) -> Any:
+    """One of ``options``."""
+    if value not in list(options):
+        raise ValueError(f"Unknown {name} {value!r}. {suggestion(value, options)}".strip())
+    return value
+
+
+def keywords(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of ``kwargs``, all of which ``function`` takes."""
+    if not isinstance(kwargs, Mapping):
+        raise TypeError(f"Keyword arguments must come as a mapping of names to values; got {kwargs!r}.")
+    parameters = inspect.signature(function).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for key in kwargs:
+            if key not in parameters:
+                owner = getattr(function, "__name__", None) or getattr(function, "func", type(function)).__name__
+                raise TypeError(f"{owner} has no argument {key!r}. {suggestion(key, parameters)}".strip())
+    return dict(kwargs)
+
+
+def imported(name: str, value: Any) -> Any:
+    """The object at a dotted path, as plain data names one; anything but text is returned as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return resolve_name(value)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"`{name}`: cannot import {value!r} ({error}). Write it as 'module.Name'.") from error

@@ -1,0 +1,1 @@
+"""Agents behind SB3's ``learn`` and ``predict``."""

@@ -1,0 +1,1 @@
+"""Metrics, kernels and coverings."""
