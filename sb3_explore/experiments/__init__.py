@@ -1,0 +1,1 @@
+"""Studies, their runner and statistics, and the reproductions. Needs the ``experiments`` extra."""
