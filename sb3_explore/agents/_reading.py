@@ -1,0 +1,107 @@
+"""Checking what an env hands to an agent: observations, rewards and the time limit."""
+
+import math
+import warnings
+from typing import Any, Protocol
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_explore import _checks
+
+
+class Reader(Protocol):
+    """Turns observations into the form that an agent's hooks take. Compiled code trusts the result."""
+
+    def one(self, observation: Any) -> Any:
+        """One observation, which shares no memory with the env's."""
+
+    def batch(self, observations: Any) -> tuple[np.ndarray, bool]:
+        """One observation or several as a batch, and whether there were several."""
+
+
+class ArrayReader:
+    """Reads observations as finite float64 arrays of the space's shape."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        if space.shape is None:
+            raise ValueError(f"Cannot read {space} as an array. Wrap the env in Gymnasium's `FlattenObservation`.")
+        self.shape = space.shape
+
+    def one(self, observation: Any) -> np.ndarray:
+        array = np.array(observation, dtype=np.float64)
+        # Summing a list is several times quicker than `np.isfinite` on a few numbers.
+        if array.shape != self.shape or not math.isfinite(sum(array.ravel().tolist())):
+            raise ValueError(f"Observations must be finite and of shape {self.shape}; the env gave {observation!r}.")
+        return array
+
+    def batch(self, observations: Any) -> tuple[np.ndarray, bool]:
+        array = np.array(observations, dtype=np.float64)
+        if self.shape not in (array.shape, array.shape[1:]):
+            raise ValueError(f"Expected an observation of shape {self.shape} or a batch of them; got {array.shape}.")
+        if not np.isfinite(array).all():
+            raise ValueError("Observations must be finite; got NaN or infinity.")
+        return array.reshape(-1, *self.shape), array.shape != self.shape
+
+
+class RewardRange:
+    """The range of the rewards: the one that the user stated, or else the one seen so far."""
+
+    def __init__(self, stated: tuple[float, float] | None) -> None:
+        self.stated = stated is not None
+        self.low, self.high = stated or (math.inf, -math.inf)
+        self.has_terminated = False
+
+    def admit(self, reward: float) -> None:
+        """Take in a reward that lies outside [low, high]."""
+        if not math.isfinite(reward):
+            raise ValueError(f"The env returned the reward {reward}. Rewards must be finite.")
+        if not self.stated:
+            self.low, self.high = min(self.low, reward), max(self.high, reward)
+        elif not math.isclose(reward, min(max(reward, self.low), self.high), rel_tol=1e-6):  # VecEnvs round to float32
+            raise ValueError(
+                f"The reward {reward:g} lies outside reward_range=({self.low:g}, {self.high:g}). "
+                "Widen `reward_range`, or leave it out to have it follow the rewards seen."
+            )
+
+    def bounds(self) -> tuple[float, float]:
+        """``low < high``, holding the zero that a terminated episode earns for each step that is left.
+
+        A stated range always reaches up to zero, or optimism would fail until the first termination.
+        """
+        low, high = (self.low, self.high) if self.low <= self.high else (0.0, 0.0)
+        if self.has_terminated:
+            low = min(low, 0.0)
+        if self.has_terminated or self.stated:
+            high = max(high, 0.0)
+        return low, high if high > low else low + 1.0
+
+
+def checked_reward_range(value: Any) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    if np.shape(value) != (2,):
+        raise ValueError(f"`reward_range` must be a pair (low, high); got {value!r}.")
+    low = _checks.number("reward_range[0]", value[0])
+    return low, _checks.number("reward_range[1]", value[1], at_least=low)
+
+
+def resolved_horizon(horizon: int | None, env: VecEnv) -> int:
+    """``horizon``, or else the env's time limit."""
+    limits = [env.get_attr(name, 0)[0] for name in ("_max_episode_steps", "horizon") if env.has_attr(name)]
+    limit = next((int(limit) for limit in limits if isinstance(limit, int | np.integer)), None)
+    if horizon is None:
+        if limit is None:
+            raise ValueError(
+                "The env has no time limit to take the horizon from. Pass `horizon=...` to the agent, "
+                "or make the env with `max_episode_steps=...`."
+            )
+        return limit
+    if limit is not None and horizon > limit:
+        warnings.warn(
+            f"horizon={horizon} is past the env's time limit of {limit}: the agent plans for steps that never come. "
+            "Leave `horizon` out, or raise `max_episode_steps`.",
+            stacklevel=2,
+        )
+    return horizon

@@ -1,0 +1,76 @@
+"""Stepping an agent's envs. ``DummyVecEnv`` costs ten times more than a tabular step, so its envs are stepped directly."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+#: (successor, reward, terminated, done, info, the observation to act on next), in the env's own format.
+Outcome = tuple[Any, float, bool, bool, dict[str, Any], Any]
+
+
+def split(space: spaces.Space, batch: Any) -> list[Any]:
+    """A ``VecEnv``'s batch of observations, one by one."""
+    return list(batch if isinstance(batch, np.ndarray) else iterate(batch_space(space), batch))
+
+
+def stack(space: spaces.Space, observations: Any) -> Any:
+    """The inverse of :func:`split`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return concatenate(space, observations, create_empty_array(space, len(observations)))
+    return np.array(observations, dtype=space.dtype)
+
+
+class Stepper:
+    """Steps any ``VecEnv``, whose envs must end their episodes by the horizon."""
+
+    def __init__(self, env: VecEnv, horizon: int) -> None:
+        self.env = env
+        self.horizon = horizon
+        self.first_action = int(env.action_space.start)  # type: ignore[attr-defined]
+
+    def step(self, actions: list[int], stages: list[int]) -> list[Outcome]:
+        batch, rewards, dones, infos = self.env.step(np.array(actions) + self.first_action)
+        outcomes = []
+        observations = split(self.env.observation_space, batch)
+        for observation, reward, done, info, stage in zip(observations, rewards, dones, infos, stages, strict=True):
+            if stage + 1 == self.horizon and not done:
+                raise ValueError(
+                    f"An episode outlasted horizon={self.horizon}, and a {type(self.env).__name__} cannot be cut short. "
+                    f"Make its envs with `max_episode_steps={self.horizon}`, or raise `horizon`."
+                )
+            terminated = bool(done) and not info.get("TimeLimit.truncated", False)
+            successor = info["terminal_observation"] if done else observation
+            outcomes.append((successor, float(reward), terminated, bool(done), info, observation))
+        return outcomes
+
+
+class DirectStepper(Stepper):
+    """Does what ``DummyVecEnv.step`` does, without its copies, and truncates episodes at the horizon."""
+
+    env: DummyVecEnv
+
+    def __init__(self, env: DummyVecEnv, horizon: int) -> None:
+        super().__init__(env, horizon)
+        self._indexed_envs = list(enumerate(env.envs))
+
+    def step(self, actions: list[int], stages: list[int]) -> list[Outcome]:
+        outcomes = []
+        for index, env in self._indexed_envs:
+            observation, reward, terminated, truncated, info = env.step(actions[index] + self.first_action)
+            if terminated or truncated or stages[index] + 1 == self.horizon:
+                successor = deepcopy(observation)  # the reset may overwrite the env's array
+                info = {**info, "TimeLimit.truncated": not terminated, "terminal_observation": successor}
+                observation, self.env.reset_infos[index] = env.reset()
+                outcomes.append((successor, float(reward), bool(terminated), True, info, observation))
+            else:
+                outcomes.append((observation, float(reward), False, False, info, observation))
+        return outcomes
+
+
+def make_stepper(env: VecEnv, horizon: int) -> Stepper:
+    # A subclass of DummyVecEnv may have changed `step`.
+    return DirectStepper(env, horizon) if type(env) is DummyVecEnv else Stepper(env, horizon)

@@ -1,0 +1,345 @@
+"""The one learn loop of the finite-horizon agents, behind SB3's ``BaseAlgorithm``."""
+
+import inspect
+import time
+import warnings
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.save_util import recursive_getattr, recursive_setattr
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from stable_baselines3.common.utils import safe_mean
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+
+from sb3_explore import _checks
+from sb3_explore.agents._reading import ArrayReader, Reader, RewardRange, checked_reward_range, resolved_horizon
+from sb3_explore.agents._saving import AgentPolicy
+from sb3_explore.agents._stepping import Outcome, make_stepper, split, stack
+from sb3_explore.mdp._states import StateIndex
+
+
+class EpisodicAgent(BaseAlgorithm):
+    """An agent that plans before each episode of at most ``horizon`` steps, and learns from each step.
+
+    A subclass checks and stores its own arguments, then calls this constructor. It implements ``_build``, ``_plan``,
+    ``_act``, ``_observe`` and ``_predict``. Stages and actions count from 0.
+
+    :param policy: The name of the agent's family, such as ``"TabularPolicy"``.
+    :param env: An env, a ``VecEnv`` or an id. Its actions must be ``Discrete``.
+    :param horizon: H, the steps in an episode; by default the env's time limit. Longer episodes are truncated.
+    :param seed: Seeds the agent and the env.
+    :param reward_range: (low, high). A reward outside it is an error. By default it follows the rewards seen.
+    :param stats_window_size: The number of episodes that the logged means cover.
+    :param tensorboard_log: A folder for TensorBoard's logs.
+    :param verbose: 1 prints the logs.
+    :param device: Ignored: these agents run on the CPU.
+    """
+
+    _policy_name: ClassVar[str]
+    _format_version: ClassVar[int] = 1
+    #: What is saved of all that ``_build`` makes: names of attributes, which may be dotted.
+    _learned: ClassVar[tuple[str, ...]] = ()
+    #: Attributes that shape the learned state, and so cannot be changed on loading.
+    _fixed: ClassVar[tuple[str, ...]] = ()
+
+    horizon: int
+    env: VecEnv
+
+    def __init__(
+        self,
+        policy: str,
+        env: GymEnv | str | None,
+        horizon: int | None = None,
+        seed: int | None = None,
+        *,
+        reward_range: tuple[float, float] | None = None,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        verbose: int = 0,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
+        **unknown: Any,
+    ) -> None:
+        for key in unknown:
+            owners = [owner for owner in type(self).__mro__ if issubclass(owner, EpisodicAgent)]
+            known = {name for owner in owners for name in inspect.signature(owner).parameters}
+            known -= {"kwargs", "unknown", "_init_setup_model"}
+            raise TypeError(f"{type(self).__name__} has no argument {key!r}. {_checks.suggestion(key, sorted(known))}")
+        self.horizon = horizon if horizon is None else _checks.integer("horizon", horizon, at_least=1)  # type: ignore
+        self.reward_range = checked_reward_range(reward_range)
+        super().__init__(
+            _checks.choice("policy", policy, [self._policy_name]),
+            env,
+            learning_rate=0.0,
+            stats_window_size=_checks.integer("stats_window_size", stats_window_size, at_least=1),
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
+            device="cpu",
+            support_multi_env=True,
+            seed=None if seed is None else _checks.integer("seed", seed, at_least=0, at_most=2**32 - 1),
+        )
+        self._format = self._own_format()
+        if _init_setup_model:
+            if env is None:
+                raise ValueError(f"{type(self).__name__} needs an env, or an env's id.")
+            self._setup_model()
+
+    def _make_reader(self) -> Reader:
+        """How hooks get observations: a ``Discrete`` one as an int from 0, any other as a float64 array.
+
+        This is the place to refuse an observation space.
+        """
+        space = self.observation_space
+        return StateIndex(space) if isinstance(space, spaces.Discrete) else ArrayReader(space)
+
+    @abstractmethod
+    def _build(self) -> None:
+        """Make all that the agent learns or derives, empty but ready for ``_predict``. It also runs before loading."""
+
+    @abstractmethod
+    def _plan(self) -> None:
+        """Prepare the policy to play, whenever an episode is about to begin. Setting ``stopped`` ends ``learn``."""
+
+    @abstractmethod
+    def _act(self, observation: Any, stage: int) -> int:
+        """The action to play while learning."""
+
+    @abstractmethod
+    def _observe(
+        self, observation: Any, action: int, reward: float, next_observation: Any, terminated: bool, stage: int
+    ) -> None:
+        """Learn from one step, with the env's own reward. Nothing is earned after termination."""
+
+    def _end_episode(self) -> None:
+        """Runs once for each episode that ends, after its last step was observed."""
+
+    @abstractmethod
+    def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
+        """Actions for a batch: those recommended, or those that ``_act`` would play. It must not affect learning."""
+
+    def _setup_model(self) -> None:
+        self._check_format(self._format)
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise ValueError(
+                f"{type(self).__name__} needs Discrete actions, not {self.action_space}. "
+                "Wrap the env in Gymnasium's `DiscretizeAction`."
+            )
+        settings = set(vars(self))
+        self.n_actions = int(self.action_space.n)
+        self._first_action = int(self.action_space.start)
+        self._reader = self._make_reader()
+        if self.env is not None:
+            _refuse_normalisation(self.env)
+            self.horizon = resolved_horizon(self.horizon, self.env)
+        self.policy = AgentPolicy(self)  # type: ignore[assignment]
+        self._rewards = RewardRange(checked_reward_range(self.reward_range))
+        self._observations: list[Any] = []
+        self._stages: list[int] = []
+        self._returns: list[float] = []
+        self._episode_begins = True
+        #: Whether the agent's stopping rule has ended learning.
+        self.stopped = False
+        self._seed_generators(self.seed)
+        self.set_random_seed(self.seed)
+        self._build()
+        self._unsaved = [*(set(vars(self)) - settings), "_unsaved", "_last_obs", "_last_episode_starts"]
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        if seed is not None:
+            self._seed_generators(seed)
+
+    def _seed_generators(self, seed: int | None) -> None:
+        # Spawned, since the seed itself would repeat the env's stream; two, so that predicting cannot change learning.
+        self._rng, self._predict_rng = np.random.default_rng(seed).spawn(2)
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        if isinstance(env, VecEnv):
+            _refuse_normalisation(env)
+        super().set_env(env, force_reset)
+        resolved_horizon(self.horizon, self.env)
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int | None = 100,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Learn for ``total_timesteps`` steps, or until a callback or the agent's stopping rule ends the run.
+
+        :param log_interval: Episodes between two dumps of the logs.
+        :param reset_num_timesteps: Restart the counters and the episode. What was learnt is always kept.
+        """
+        total_timesteps = _checks.integer("total_timesteps", total_timesteps, at_least=0)
+        if self.env is None:
+            raise ValueError("This agent has no env. Pass one to `load`, or call `set_env`.")
+        watched = callback is not None or progress_bar
+        restarts = reset_num_timesteps or self._last_obs is None
+        total_timesteps, callback = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name or type(self).__name__, progress_bar
+        )
+        try:
+            if restarts:
+                self._observations = [self._reader.one(each) for each in split(self.observation_space, self._last_obs)]
+                self._stages, self._returns, self._episode_begins = [0] * self.n_envs, [0.0] * self.n_envs, True
+            callback.on_training_start(locals(), globals())
+            self._run(total_timesteps, callback, watched, log_interval)
+        except BaseException:
+            self._last_obs = None  # the env may be a step ahead of the agent, so the next run starts a new episode
+            raise
+        callback.on_training_end()
+        return self
+
+    def _run(self, total_timesteps: int, callback: BaseCallback, watched: bool, log_interval: int | None) -> None:
+        step = make_stepper(self.env, self.horizon).step
+        act, observe, read, reward_range = self._act, self._observe, self._reader.one, self._rewards
+        observations, stages, returns = self._observations, self._stages, self._returns
+        outcomes: list[Outcome] = []
+        while self.num_timesteps < total_timesteps:
+            if self._episode_begins:
+                self._plan()
+                if self.stopped:
+                    break
+                self._episode_begins = False
+                callback.on_rollout_start()
+            actions = list(map(act, observations, stages))
+            outcomes = step(actions, stages)
+            episodes_before = self._episode_num
+            for index, (successor, reward, terminated, done, info, following) in enumerate(outcomes):
+                successor = read(successor)
+                if not reward_range.low <= reward <= reward_range.high:
+                    reward_range.admit(reward)
+                if terminated:
+                    reward_range.has_terminated = True
+                observe(observations[index], actions[index], reward, successor, terminated, stages[index])
+                self._n_updates += 1
+                self.num_timesteps += 1
+                stages[index] += 1
+                returns[index] += reward
+                if done:
+                    # Monitor does not report an episode that the horizon cut short.
+                    info.setdefault("episode", {"r": returns[index], "l": stages[index]})
+                    self._update_info_buffer([info], np.ones(1, dtype=bool))
+                    self._end_episode()
+                    successor, stages[index], returns[index] = read(following), 0, 0.0
+                    self._episode_num += 1
+                    self._episode_begins = True
+                observations[index] = successor
+            if watched and not self._show_step(callback, actions, outcomes):
+                break
+            if self._episode_begins:
+                callback.on_rollout_end()
+                if log_interval and self._episode_num // log_interval > episodes_before // log_interval:
+                    self.dump_logs()
+        if outcomes:
+            self._last_obs = stack(self.observation_space, [outcome[-1] for outcome in outcomes])
+            self._last_episode_starts = np.array(stages) == 0
+
+    def _show_step(self, callback: BaseCallback, actions: list[int], outcomes: list[Outcome]) -> bool:
+        """Call ``on_step`` with the names that SB3's own loops give it."""
+        _, rewards, _, ends, infos, following = zip(*outcomes, strict=True)
+        new_obs, dones = stack(self.observation_space, following), np.array(ends)
+        played = np.array([action + self._first_action for action in actions])
+        callback.update_locals(
+            {"actions": played, "new_obs": new_obs, "rewards": np.array(rewards), "dones": dones, "infos": list(infos)}
+        )
+        goes_on = callback.on_step()
+        self._last_obs, self._last_episode_starts = new_obs, dones
+        return goes_on
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """Actions for one observation or a batch, and the ``state`` to pass back with the next.
+
+        :param state: Holds each episode's stage. Past the horizon the stages start again from 0.
+        :param episode_start: True where an episode begins.
+        :param deterministic: True for the policy that the agent recommends, False for the one it plays while learning.
+        """
+        observations, is_batch = self._reader.batch(observation)
+        if state is None and (episode_start is None or not np.all(episode_start)):
+            warnings.warn(
+                "`predict` got no `state`, so it acts as at an episode's first step, which may be poor later on. "
+                "Write `action, state = model.predict(obs, state, episode_start=done)`, with `done=True` at first.",
+                stacklevel=2,
+            )
+        stages = np.zeros(len(observations), np.int64) if state is None else np.array(state[0], np.int64).ravel()
+        if len(stages) != len(observations) or np.size(episode_start) not in (1, len(stages)):
+            raise ValueError(f"`state` and `episode_start` must each cover the {len(observations)} observation(s).")
+        stages = np.where(np.ravel(False if episode_start is None else episode_start), 0, stages % self.horizon)
+        actions = self._predict(observations, stages, bool(deterministic)).astype(np.int64) + self._first_action
+        return actions if is_batch else actions[0], (stages + 1,)
+
+    def policy_table(self, observations: Any = None, deterministic: bool = True) -> np.ndarray:
+        """The action, counted from 0, at each stage and state: shape (H, n), as ``FiniteMDP.evaluate`` takes it.
+
+        :param observations: A batch of n observations; by default every one of a finite space.
+        :param deterministic: As in ``predict``.
+        """
+        if observations is None:
+            observations = StateIndex(self.observation_space).observations()
+        batch, _ = self._reader.batch(observations)
+        return np.stack([self._predict(batch, np.full(len(batch), h), deterministic) for h in range(self.horizon)])
+
+    def dump_logs(self) -> None:
+        elapsed = max(time.time_ns() - self.start_time, 1) / 1e9
+        if self.ep_info_buffer:
+            self.logger.record("rollout/ep_rew_mean", safe_mean([info["r"] for info in self.ep_info_buffer]))
+            self.logger.record("rollout/ep_len_mean", safe_mean([info["l"] for info in self.ep_info_buffer]))
+        if self.ep_success_buffer:
+            self.logger.record("rollout/success_rate", safe_mean(list(self.ep_success_buffer)))
+        self.logger.record("time/episodes", self._episode_num, exclude="tensorboard")
+        self.logger.record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / elapsed))
+        self.logger.record("time/time_elapsed", int(elapsed), exclude="tensorboard")
+        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        self.logger.dump(step=self.num_timesteps)
+
+    def _get_policy_from_name(self, policy_name: str) -> Any:
+        # `policy_class` stays a name, so that saved files refer to none of this package's classes.
+        return policy_name
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), *self._unsaved]
+
+    def _get_state(self) -> dict[str, Any]:
+        """What is saved: nested dicts, lists and tuples of plain values, arrays, tensors and NumPy generators."""
+        names = ["_rng", "_predict_rng", "_n_updates", "stopped", "_rewards.has_terminated", *self._learned]
+        seen = [] if self._rewards.low > self._rewards.high else [self._rewards.low, self._rewards.high]
+        return {name: recursive_getattr(self, name) for name in names} | {"rewards_seen": seen}
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        """Take back what ``_get_state`` gave, just after ``_build``."""
+        for reward in state.pop("rewards_seen"):
+            self._rewards.admit(reward)
+        for name, value in state.items():
+            recursive_setattr(self, name, value)
+        self._episode_begins = True
+
+    def _own_format(self) -> list[Any]:
+        family = next(owner for owner in type(self).__mro__ if owner.__module__.startswith("sb3_explore."))
+        return [family.__name__, self._format_version]
+
+    def _check_format(self, saved: list[Any]) -> None:
+        (name, version), (own_name, own_version) = saved, self._own_format()
+        if name != own_name:
+            raise ValueError(f"This file holds a {name}, not a {own_name}. Load it with `{name}.load`.")
+        if version > own_version:
+            raise ValueError(
+                f"This file has format {version}, and this release reads {own_version}. Upgrade sb3_explore."
+            )
+
+
+def _refuse_normalisation(env: VecEnv) -> None:
+    if unwrap_vec_normalize(env) is not None:
+        raise ValueError("VecNormalize makes observations and rewards drift, which corrupts the estimates. Remove it.")

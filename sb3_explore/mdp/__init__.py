@@ -1,0 +1,1 @@
+"""Finite models, dynamic programming and bounds."""
