@@ -10,6 +10,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from sb3_explore import _checks
 
 Record = dict[str, Any]
 _Jobs = dict[str, dict[str, Any]]
+_Execute = Callable[[str, dict[str, Any]], tuple[str, Record]]
 _Outcomes = Generator[tuple[str, Record], None, None]
 
 _FORMAT = 1
@@ -40,6 +42,7 @@ def run_jobs(
     n_jobs: int = 1,
     address: str | None = None,
     progress: bool = True,
+    prepare: Callable[[], None] | None = None,
 ) -> list[Record]:
     """Call ``function(**job)`` for each job whose result is not in ``folder`` yet.
 
@@ -52,6 +55,7 @@ def run_jobs(
     :param n_jobs: Number of joblib processes; -1 is one per core.
     :param address: Address of a Dask scheduler, to be used instead of joblib.
     :param progress: Show a progress bar on stderr.
+    :param prepare: Called before each job, in its process: the place to register what workers do not inherit.
     :return: A record per job, in order, with ``settings``, ``versions``, ``result``, ``cpu_seconds`` and ``error``,
         which is None or a traceback.
     """
@@ -67,7 +71,8 @@ def run_jobs(
     records = {key: record for key in keys if (record := _finished(directory / f"{key}.json"))}
     pending = {key: job for key, job in zip(keys, settings, strict=True) if key not in records}
     if pending:
-        outcomes = _on_joblib(function, pending, n_jobs) if address is None else _on_dask(function, pending, address)
+        execute = partial(_execute, function, prepare)
+        outcomes = _on_joblib(execute, pending, n_jobs) if address is None else _on_dask(execute, pending, address)
         bar = tqdm(total=len(records) + len(pending), initial=len(records), unit="run", disable=not progress, delay=0.1)
         with closing(outcomes), bar:
             for key, outcome in outcomes:
@@ -139,18 +144,23 @@ def _outcome(result: Any = None, error: str | None = None, cpu_seconds: float | 
     return {"versions": _versions(), "cpu_seconds": cpu_seconds, "error": error, "result": result}
 
 
-def _execute(function: Callable[..., Any], key: str, job: dict[str, Any]) -> tuple[str, Record]:
+def _execute(
+    function: Callable[..., Any], prepare: Callable[[], None] | None, key: str, job: dict[str, Any]
+) -> tuple[str, Record]:
     # One thread everywhere: the order of a parallel sum, and so a run's numbers, would depend on the machine.
     with _ONE_JOB_PER_PROCESS, threadpool_limits(1):
         start = time.process_time()
         try:
+            if prepare is not None:
+                prepare()
             result = json.loads(_to_json(function(**json.loads(_to_json(job)))))
         except (Exception, SystemExit):
             return key, _outcome(error=traceback.format_exc())
         return key, _outcome(result, cpu_seconds=time.process_time() - start)
 
 
-def _on_joblib(function: Callable[..., Any], jobs: _Jobs, n_jobs: int) -> _Outcomes:
+def _on_joblib(execute: _Execute, jobs: _Jobs, n_jobs: int) -> _Outcomes:
+    n_jobs = min(effective_n_jobs(n_jobs), max(len(jobs), 2))  # at 1, joblib would run a job in this process
     left = dict(jobs)
     suspects: list[str] = []
     while left:
@@ -159,7 +169,7 @@ def _on_joblib(function: Callable[..., Any], jobs: _Jobs, n_jobs: int) -> _Outco
         with parallel_config("loky", inner_max_num_threads=1):
             parallel = Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
         try:
-            for key, outcome in parallel(delayed(_execute)(function, key, jobs[key]) for key in batch):
+            for key, outcome in parallel(delayed(execute)(key, jobs[key]) for key in batch):
                 del left[key]
                 yield key, outcome
         except TerminatedWorkerError as error:
@@ -168,15 +178,15 @@ def _on_joblib(function: Callable[..., Any], jobs: _Jobs, n_jobs: int) -> _Outco
                 del left[batch[0]]
                 yield batch[0], _outcome(error=f"The process died: {' '.join(str(error).split())}")
             else:
-                suspects = list(left)[: effective_n_jobs(n_jobs)]
+                suspects = list(left)[:n_jobs]
 
 
-def _on_dask(function: Callable[..., Any], jobs: _Jobs, address: str) -> _Outcomes:
+def _on_dask(execute: _Execute, jobs: _Jobs, address: str) -> _Outcomes:
     from distributed import Client, as_completed
 
     # Records come back to be written here, so the workers need no shared disk.
     with Client(address, set_as_default=False) as client:
-        keys = {client.submit(_execute, function, key, job, pure=False): key for key, job in jobs.items()}
+        keys = {client.submit(partial(execute, key, job), pure=False): key for key, job in jobs.items()}
         for future in as_completed(keys, loop=client.loop):
             if future.status == "cancelled":
                 raise ConnectionError(f"The Dask cluster at {address} cancelled the runs. Run again to resume.")
