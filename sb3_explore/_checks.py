@@ -40,6 +40,13 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def sequence(name: str, values: Any, check: Callable[[str, Any], Any]) -> list[Any]:
+    """A list or tuple that is not empty, each of whose items passes ``check(name, item)``."""
+    if not isinstance(values, list | tuple) or not values:
+        raise ValueError(f"`{name}` must be a list of at least one value; got {values!r}.")
+    return [check(name, value) for value in values]
+
+
 def suggestion(word: Any, known: Collection[Any]) -> str:
     """The end of an error message: the known word nearest to ``word``, and all of them if they are few."""
     spelling = {str(option).lower(): option for option in known}

@@ -21,7 +21,7 @@ class DeepSea(gym.Env):
 
     :param size: N, from 2 to 200.
     :param stochastic: Going right fails with probability 1 / N, and the bottom corners add N(0, 1) to the reward.
-    :param one_hot: Observe a flat one-hot vector, all zero at the end, instead of ``row * N + column`` (N^2 at the end).
+    :param one_hot: Observe a one-hot vector, all zero at the end, instead of ``row * N + column`` (N^2 at the end).
     :param layout_seed: Fixes the coin flips, so that training and evaluation envs are the same problem.
     :param render_mode: ``"rgb_array"``.
     """
@@ -45,6 +45,8 @@ class DeepSea(gym.Env):
         self._failure = 1 / size if stochastic else 0.0
         self.action_space = spaces.Discrete(2)
         self.observation_space = spaces.Box(0, 1, (size**2,), np.float32) if one_hot else spaces.Discrete(size**2 + 1)
+        #: The state at each cell.
+        self.grid = np.arange(size**2).reshape(size, size)
         self.state = 0
         self._bad = False
         self._episodes = self._bad_episodes = 0
@@ -85,6 +87,12 @@ class DeepSea(gym.Env):
         picture[-1] = (240, 200, 40)
         picture[self.state : self.state + 1] = 255
         return picture.reshape(self.size, self.size, 3).repeat(_CELL_PIXELS, axis=0).repeat(_CELL_PIXELS, axis=1)
+
+    def state_of(self, observations: np.ndarray) -> np.ndarray:
+        """The state behind each observation of a batch."""
+        if not self.one_hot:
+            return observations
+        return np.where(observations.any(axis=1), observations.argmax(axis=1), self.size**2)
 
     @property
     def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:

@@ -111,6 +111,10 @@ class NineRooms(gym.Env):
             return colours[picture].repeat(_CELL_PIXELS, axis=0).repeat(_CELL_PIXELS, axis=1)
         return None
 
+    def state_of(self, observations: np.ndarray) -> np.ndarray:
+        """The state behind each observation of a batch."""
+        return observations[:, : len(self.cells)].argmax(axis=1) if self.one_hot else observations
+
     @property
     def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
         """The exact model, as Gymnasium's toy-text envs give it: (probability, successor, reward, terminated)."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from scipy.spatial import KDTree
 
 from sb3_explore import _checks
 from sb3_explore.envs.nine_rooms import NineRooms
@@ -23,6 +24,10 @@ class NineRoomsNoisyCoordinates(NineRooms):
         self.noise = _checks.number("noise", noise, at_least=0)
         self.observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float32)
         self._positions = self.cells - (len(self.grid) - 1) / 2
+
+    def state_of(self, observations: np.ndarray) -> np.ndarray:
+        """The state nearest to each observation of a batch."""
+        return KDTree(self._positions).query(observations)[1]
 
     def _observe(self) -> Any:
         return (self._positions[self.state] + self.noise * self.np_random.standard_normal(2)).astype(np.float32)

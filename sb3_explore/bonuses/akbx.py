@@ -1,0 +1,114 @@
+"""AKBX: approximate kernel-based exploration (Domingues 2022, Algorithm 5.3)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch as th
+from torch import nn
+
+from sb3_explore import _checks
+from sb3_explore.bonuses.adjacency import AdjacencyBonus
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.distances import as_columns, kernel_sums
+from sb3_explore.bonuses.observations import Observations, batch_size
+from sb3_explore.bonuses.settings import Kernel, Natural, NonNegative, OptionalNatural, Positive, Schedule, Size
+
+_MIN_EPSILON = 1e-8
+
+
+def regression_targets(
+    points: np.ndarray, batch: np.ndarray, kernel: str, epsilon: float, alpha: float, neighbours: int | None
+) -> np.ndarray:
+    """The target of (5.4): (epsilon + the mean kernel value over the batch, or its nearest ``neighbours``)^-alpha.
+
+    :param points: Embeddings, of shape (n, d).
+    :param batch: The embeddings of the batch B, transposed: shape (d, |B|).
+    """
+    count = min(neighbours or batch.shape[1], batch.shape[1])
+    return (max(epsilon, _MIN_EPSILON) + kernel_sums(points, batch, kernel, 1.0, neighbours) / count) ** -alpha
+
+
+@dataclass(kw_only=True, eq=False)
+class AKBX(AdjacencyBonus):
+    """A network's estimate of an inverse kernel count in a learnt representation, plus its own error.
+
+    The bonus (5.7) is lambda_1 g(s) + lambda_2 |g(s) - target(s)|, where g is regressed on the target of (5.4).
+
+    :param alpha: The exponent: 1/2 as in Kernel-UCBVI, or 1 as in RF-Express.
+    :param kernel: psi in (5.2).
+    :param regularization: beta; the target's epsilon is beta / t after t transitions.
+    :param neighbours: Average the kernel over this many nearest points of the batch, or over all if None.
+    :param prediction_weight: lambda_1: a number, or a function of t.
+    :param error_weight: lambda_2, likewise.
+    :param prediction_decay: lambda_1 is also multiplied by t^-prediction_decay. With ``alpha``, it tracks (5.3).
+    :param error_decay: The same for lambda_2.
+    """
+
+    alpha: Positive = 0.5
+    kernel: Kernel = "cauchy"
+    regularization: NonNegative = 0.0
+    neighbours: OptionalNatural = 10
+    prediction_weight: Schedule = 1.0
+    error_weight: Schedule = 1.0
+    prediction_decay: NonNegative = 0.0
+    error_decay: NonNegative = 0.0
+
+    def setup(self) -> None:
+        super().setup()
+        self._batch = np.zeros((self.embedding_dim, 0), np.float32)
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        return self._novelty(batch.next_observations)
+
+    def _build(self) -> dict[str, nn.Module]:
+        return {"encoder": self._encoder(), "predictor": self._encoder(1)}
+
+    @th.no_grad()
+    def _novelty(self, observations: Observations) -> np.ndarray:
+        if not self._batch.size:
+            return np.ones(batch_size(observations))
+        predictions, targets = self._predictions_and_targets(observations)
+        estimates, t = predictions.cpu().numpy(), self._memory.seen
+        first = _weight_at("prediction_weight", self.prediction_weight, self.prediction_decay, t)
+        second = _weight_at("error_weight", self.error_weight, self.error_decay, t)
+        return first * estimates + second * np.abs(estimates - targets)
+
+    def _train(self, steps: int, recent: Transitions | None) -> None:
+        super()._train(steps, recent)
+        for _ in range(steps):
+            self._draw_batch()
+            predictions, targets = self._predictions_and_targets(self._minibatch(recent).next_observations)
+            self._descend("regression_loss", nn.functional.mse_loss(predictions, predictions.new_tensor(targets)))
+        self._draw_batch()
+
+    def _draw_batch(self) -> None:
+        self._batch = as_columns(self.embed(self._memory.sample(self.batch_size).next_observations))
+
+    def _predictions_and_targets(self, observations: Observations) -> tuple[th.Tensor, np.ndarray]:
+        inputs = self._inputs(observations)
+        with th.no_grad():
+            points = self._networks["encoder"](inputs).cpu().numpy()
+        epsilon = self.regularization / self._memory.seen
+        targets = regression_targets(points, self._batch, self.kernel, epsilon, self.alpha, self.neighbours)
+        return self._networks["predictor"](inputs)[:, 0], targets
+
+
+def _weight_at(name: str, weight: Schedule, decay: float, t: int) -> float:
+    return (_checks.number(name, weight(t)) if callable(weight) else weight) * t**-decay
+
+
+@dataclass(kw_only=True, eq=False)
+class ThesisAKBX(AKBX):
+    """AKBX with the thesis's constants (Tables 5.1 and 5.2, section 5.4.3), unscaled and of weight 1. It is slow."""
+
+    default_scaling = None
+    default_weight = 1.0
+
+    embedding_dim: Size = 64
+    learning_rate: Positive = 1e-4
+    update_every: Natural = 2048
+    gradient_steps: Natural = 500
+    memory_size: OptionalNatural = 300_000
+    centring: NonNegative = 1e-9
+    shrinkage: NonNegative = 1e-9
+    repulsion: NonNegative = 1e-4

@@ -1,0 +1,86 @@
+"""Visit counts, over all history or within the episode."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+
+from sb3_explore import _checks
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.episodes import CountedEpisode, Episode, EpisodicBonus
+from sb3_explore.bonuses.hashing import MAX_TABLE_SIZE, CountTable, RepeatDetector, hash_rows
+from sb3_explore.bonuses.observations import Observations
+from sb3_explore.bonuses.settings import BuiltInBonus, Flag, Positive, Size, one_of
+from sb3_explore.bonuses.simhash import SimHashCounts
+
+TableSize = Annotated[int, partial(_checks.integer, at_least=16, at_most=MAX_TABLE_SIZE)]
+
+
+@dataclass(kw_only=True, eq=False)
+class Count(BuiltInBonus):
+    """One over the square root of the number of arrivals in a state: exact where observations repeat, else SimHash.
+
+    :param alpha: The exponent in (1 + earlier arrivals)^-alpha.
+    :param hashing: ``"exact"``, ``"simhash"``, or ``"auto"`` to tell from the data whether observations repeat.
+    :param bits: The length of a SimHash code. More bits make finer cells.
+    :param table_size: The most states that are counted, at 16 bytes each. Past it, rarely seen ones are forgotten.
+    """
+
+    alpha: Positive = 0.5
+    hashing: Annotated[str, one_of("auto", "exact", "simhash")] = "auto"
+    bits: Size = 48
+    table_size: TableSize = 2**20
+
+    def setup(self) -> None:
+        self._table = CountTable(self.table_size)
+        self._detector = RepeatDetector(self.observation_space)
+        self._exact = self.hashing != "simhash"
+        self._simhash = None
+        if not self._exact or (self.hashing == "auto" and not self._detector.repeats):
+            spaces = self.observation_space, self.action_space
+            self._simhash = SimHashCounts(*spaces, self.bits, self.table_size, self.rng)
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        return self._novelty(batch.next_observations)
+
+    def update(self, batch: Transitions) -> None:
+        if self.hashing != "simhash" and not (self.hashing == "auto" and self._detector.settled):
+            self._detector.update(self._table.add(hash_rows(batch.next_observations)))
+            # Any first few observations are new, so exact counts get the benefit of the doubt.
+            self._exact = self.hashing == "exact" or self._detector.repeats or self._detector.seen < 256
+        if self._simhash is not None:
+            self._simhash.add(batch, active=not self._exact)
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"exact_counts": self._exact, "counted_states": len(self._counts())}
+
+    def _keys(self, observations: Observations) -> np.ndarray:
+        return hash_rows(observations) if self._exact or self._simhash is None else self._simhash.keys(observations)
+
+    def _counts(self) -> CountTable:
+        return self._table if self._exact or self._simhash is None else self._simhash.table
+
+    def _novelty(self, observations: Observations) -> np.ndarray:
+        return (1 + self._counts()[self._keys(observations)]) ** -self.alpha
+
+
+@dataclass(kw_only=True, eq=False)
+class EpisodicCount(Count, EpisodicBonus):
+    """The same within the running episode alone.
+
+    :param first_visit: Pay 1 at the episode's first sight of a state, and 0 afterwards.
+    """
+
+    first_visit: Flag = False
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        visits = self.episodic_term(batch)
+        # A replayed step that was collected without this bonus has no visits on record.
+        return np.where(visits == 1 if self.first_visit else visits > 0, np.maximum(visits, 1) ** -self.alpha, 0)
+
+    def episode_points(self, observations: Observations) -> np.ndarray:
+        return self._keys(observations)
+
+    def new_episode(self) -> Episode:
+        return CountedEpisode()

@@ -1,0 +1,72 @@
+"""Exploration via elliptical episodic bonuses (Henaff et al. 2022)."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+import torch as th
+from torch import nn
+
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.episodes import Episode, EpisodicBonus
+from sb3_explore.bonuses.learned import LearnedBonus
+from sb3_explore.bonuses.networks import InverseModel
+from sb3_explore.bonuses.observations import Observations
+from sb3_explore.bonuses.settings import Positive
+
+
+@numba.njit(cache=True, fastmath=True)
+def elliptical_bonuses(inverse: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """f' C^-1 f for each point in turn, adding f f' to C by the Sherman-Morrison formula.
+
+    :param inverse: C^-1, of shape (d, d), updated in place.
+    :param points: Shape (n, d).
+    """
+    bonuses = np.zeros(len(points))
+    size = len(inverse)
+    direction = np.empty(size)
+    for index in range(len(points)):
+        for row in range(size):
+            total = 0.0
+            for column in range(size):
+                total += inverse[row, column] * points[index, column]
+            direction[row] = total
+            bonuses[index] += total * points[index, row]
+        for row in range(size):
+            factor = direction[row] / (1 + bonuses[index])
+            for column in range(size):
+                inverse[row, column] -= factor * direction[column]
+    return bonuses
+
+
+@dataclass(kw_only=True, eq=False)
+class E3B(LearnedBonus, EpisodicBonus):
+    """How far a state's inverse-dynamics embedding lies outside the ellipse of the episode so far.
+
+    :param ridge: lambda in C = lambda I + the sum of f f' over the episode.
+    """
+
+    ridge: Positive = 0.1
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        return self.episodic_term(batch)
+
+    def episode_points(self, observations: Observations) -> np.ndarray:
+        return self.embed(observations)
+
+    def new_episode(self) -> Episode:
+        return _Ellipse(np.eye(self.embedding_dim) / self.ridge)
+
+    def _build(self) -> dict[str, nn.Module]:
+        return {**super()._build(), "inverse": InverseModel(self.embedding_dim, self.net_arch[-1:], self.action_space)}
+
+    def _loss(self, batch: Transitions) -> th.Tensor:
+        return self._networks["inverse"](*self._embed_pairs(batch), self._actions(batch))
+
+
+@dataclass
+class _Ellipse:
+    inverse: np.ndarray
+
+    def visit(self, points: np.ndarray) -> np.ndarray:
+        return elliptical_bonuses(self.inverse, points)

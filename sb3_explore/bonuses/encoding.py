@@ -1,0 +1,147 @@
+"""Raw observations and actions as numbers that distances and networks can use."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+
+from sb3_explore.bonuses.observations import Observations, leaves
+from sb3_explore.bonuses.state import Stateful
+
+MAX_WIDTH = 50_000
+_MIN_IMAGE_SIDE = 36  # the least that SB3's NatureCNN takes
+_THUMBNAIL_SIDE = 16
+_CLIP = 5.0
+
+
+def image_shape(space: Any) -> tuple[int, int, int] | None:
+    """(channels, height, width), if the space holds images that are large enough for convolutions."""
+    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
+        return None
+    first, second, third = (1, *space.shape)[-3:]
+    shape = (first, second, third) if first <= third else (third, first, second)
+    return shape if min(shape[1:]) >= _MIN_IMAGE_SIDE else None
+
+
+def _channels_first(space: Any, images: th.Tensor) -> th.Tensor:
+    if images.ndim == 3:
+        return images[:, None]
+    return images if space.shape[0] <= space.shape[2] else images.permute(0, 3, 1, 2)
+
+
+def _sizes(space: Any) -> np.ndarray:
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+
+
+def width(space: spaces.Space) -> int:
+    """The length of a row of ``flatten``."""
+    total = 0
+    for leaf in leaves(space):
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            total += int(_sizes(leaf).sum())
+        else:
+            total += shape[0] * _THUMBNAIL_SIDE**2 if (shape := image_shape(leaf)) else math.prod(leaf.shape)
+    if total > MAX_WIDTH:
+        raise ValueError(
+            f"{space} makes {total:,} features, and the limit is {MAX_WIDTH:,}. "
+            "Reduce it with `feature_fn` or `observation_keys`, or use exact counts."
+        )
+    return total
+
+
+def flatten(space: spaces.Space, batch: Observations) -> np.ndarray:
+    """A float32 row per element: discrete values one-hot, large images averaged down to 16 x 16, the rest as it is."""
+    parts = [_flatten_leaf(*pair) for pair in zip(leaves(space), leaves(batch), strict=True)]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def _flatten_leaf(space: Any, array: np.ndarray) -> np.ndarray:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return _one_hot(space, array)
+    if image_shape(space):
+        images = _channels_first(space, th.tensor(array, dtype=th.float32))
+        return th.nn.functional.adaptive_avg_pool2d(images, _THUMBNAIL_SIDE).flatten(1).numpy()
+    return array.reshape(len(array), math.prod(space.shape)).astype(np.float32)
+
+
+def _one_hot(space: Any, array: np.ndarray) -> np.ndarray:
+    sizes = _sizes(space)
+    values = (array - space.start).reshape(len(array), len(sizes)).astype(np.int64)
+    # As unsigned numbers, negative values are huge.
+    if (values.view(np.uint64) >= sizes).any():
+        raise ValueError(f"Got a value outside {space}. Mend the env or its space; SB3's check_env finds the cause.")
+    ends = sizes.cumsum()
+    rows = np.zeros((len(array), ends[-1]), np.float32)
+    rows[np.arange(len(array))[:, None], values + (ends - sizes)] = 1
+    return rows
+
+
+class _Input(Stateful):
+    """One array of an observation as a float tensor, whitened by running statistics and clipped if need be."""
+
+    _rebuilt = frozenset({"_space", "_device", "image_shape"})
+
+    def __init__(self, space: Any, device: th.device, whiten: bool) -> None:
+        self._space, self._device = space, device
+        self.image_shape = image_shape(space)
+        unit_range = not isinstance(space, spaces.Box) or (space.low.min() >= 0 and space.high.max() == 1)
+        pixels = self.image_shape is not None and space.dtype == np.uint8
+        shape = self.image_shape or (width(space),)
+        self._moments = RunningMeanStd(1e-12, shape) if whiten or not (unit_range or pixels) else None
+        self._mean = th.zeros(shape, device=device)
+        self._scale = th.full(shape, 1 / 255 if pixels else 1.0, device=device)
+
+    def __call__(self, array: np.ndarray) -> th.Tensor:
+        tensor = self._tensor(array)
+        if self._moments is None:
+            return tensor * self._scale if self.image_shape else tensor
+        return tensor.sub_(self._mean).mul_(self._scale).clamp_(-_CLIP, _CLIP)
+
+    def update(self, array: np.ndarray) -> None:
+        if self._moments is None:
+            return
+        for start in range(0, len(array), 256):
+            tensor = self._tensor(array[start : start + 256])
+            mean = tensor.mean(0)
+            variance = tensor.sub_(mean).square_().mean(0)
+            self._moments.update_from_moments(mean.cpu().numpy(), variance.cpu().numpy(), len(tensor))
+        self._mean = th.tensor(self._moments.mean, dtype=th.float32, device=self._device)
+        self._scale = th.tensor((self._moments.var + 1e-8) ** -0.5, dtype=th.float32, device=self._device)
+
+    def _tensor(self, array: np.ndarray) -> th.Tensor:
+        if self.image_shape:
+            # Frames cross to the device as bytes.
+            return _channels_first(self._space, th.tensor(array, device=self._device)).float()
+        return th.from_numpy(_flatten_leaf(self._space, array)).to(self._device)
+
+
+class Inputs(Stateful):
+    """Turns raw observations into a network's input, a tensor per array of the space.
+
+    :param whiten: Whiten everything. Otherwise pixels are divided by 255, and values in [0, 1] left alone.
+    """
+
+    _rebuilt = frozenset({"image_shapes", "vector_width"})
+
+    def __init__(self, space: spaces.Space, device: th.device, whiten: bool = False) -> None:
+        self.vector_width = width(spaces.Tuple([leaf for leaf in leaves(space) if not image_shape(leaf)]))
+        self._parts = [_Input(leaf, device, whiten) for leaf in leaves(space)]
+        self.image_shapes = [part.image_shape for part in self._parts]
+
+    def __call__(self, observations: Observations) -> list[th.Tensor]:
+        return [part(array) for part, array in zip(self._parts, leaves(observations), strict=True)]
+
+    def update(self, observations: Observations) -> None:
+        """Add observations to the running statistics."""
+        for part, array in zip(self._parts, leaves(observations), strict=True):
+            part.update(array)
+
+
+def encode_actions(space: spaces.Space, actions: Observations) -> np.ndarray:
+    """``flatten``, with bounded continuous actions mapped to [-1, 1]."""
+    if isinstance(space, spaces.Box) and space.is_bounded():
+        actions = (2 * actions - space.low - space.high) / np.maximum(space.high - space.low, 1e-8)
+    return flatten(space, actions)

@@ -1,0 +1,137 @@
+"""Kernel counts, computed directly (Domingues 2022, equation 5.3), over all history or within the episode."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from gymnasium import spaces
+from torch import nn
+
+from sb3_explore.bonuses.adjacency import AdjacencyBonus
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.distances import as_columns, kernel_sums, typical_bandwidth
+from sb3_explore.bonuses.encoding import encode_actions, flatten
+from sb3_explore.bonuses.episodes import Episode, EpisodicBonus, PointMemory
+from sb3_explore.bonuses.metric import RangeMetric
+from sb3_explore.bonuses.observations import Observations, batch_size
+from sb3_explore.bonuses.settings import Flag, Kernel, OptionalPositive, Positive, Size, one_of
+from sb3_explore.kernels.shapes import SHAPES
+
+# In bandwidths: other discrete actions then count for nothing, and a continuous one's range is ten bandwidths.
+_DISCRETE_ACTION_SCALE, _CONTINUOUS_ACTION_SCALE = 1e3, 5.0
+
+
+@dataclass(kw_only=True, eq=False)
+class KernelCount(AdjacencyBonus):
+    """An inverse count in which nearby states count too: (beta + the sum of the kernel over history)^-alpha.
+
+    The sum is exact up to ``sample_size`` transitions. From then on it is estimated from that many, drawn evenly.
+
+    :param features: Where distances are measured: ``"learned"`` by (5.10), a frozen ``"random"`` network, ``"raw"``
+        observations, or those ``"scaled"`` by their ranges with white noise left out.
+    :param kernel: ``"gaussian"``, ``"quartic"``, ``"triangular"`` or ``"cauchy"``.
+    :param bandwidth: By default the mean distance from a point of the sample to its 16 nearest neighbours.
+    :param alpha: The exponent.
+    :param regularization: beta. By default the number of transitions that one point of the sample stands for.
+    :param use_actions: Count the pair of a state and the action taken in it, instead of the state reached.
+    :param sample_size: The number of points that a state is compared with.
+    """
+
+    features: Annotated[str, one_of("learned", "random", "raw", "scaled")] = "learned"
+    kernel: Kernel = "gaussian"
+    bandwidth: OptionalPositive = None
+    alpha: Positive = 0.5
+    regularization: OptionalPositive = None
+    use_actions: Flag = False
+    sample_size: Size = 1024
+
+    def setup(self) -> None:
+        super().setup()
+        self._metric = RangeMetric(self.observation_space, self.rng) if self.features == "scaled" else None
+        self._bandwidth = self.bandwidth or 1.0
+        self._states = self._pairs = np.zeros((0, 0), np.float32)
+        self._multiplicity = 1.0
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        if not (self.use_actions and self._pairs.size):
+            return self._novelty(batch.next_observations)
+        return self._inverse_counts(self._with_actions(self.embed(batch.observations), batch), self._pairs)
+
+    def embed(self, observations: Observations) -> np.ndarray:
+        if self._metric is not None:
+            return self._metric(observations)
+        return flatten(self.observation_space, observations) if self.features == "raw" else super().embed(observations)
+
+    def diagnostics(self) -> dict[str, float]:
+        return {**super().diagnostics(), "bandwidth": self._bandwidth}
+
+    def _build(self) -> dict[str, nn.Module]:
+        if self.features in ("raw", "scaled"):
+            return {}
+        return {"encoder": self._encoder().requires_grad_(self.features == "learned")}
+
+    def _remember(self, batch: Transitions) -> None:
+        if self._networks:
+            self._inputs.update(batch.next_observations)
+        if self._metric is not None:
+            self._metric.observe(batch.next_observations)
+        self._memory.add(batch)
+
+    def _train(self, steps: int, recent: Transitions | None) -> None:
+        super()._train(steps, recent)
+        sample = self._memory.subset(self.sample_size)
+        if self._metric is not None:
+            self._metric.fit(sample[:512])
+        points = self.embed(sample.observations if self.use_actions else sample.next_observations)
+        self._bandwidth = self.bandwidth or typical_bandwidth(points)
+        self._multiplicity = self._memory.seen / len(sample)
+        self._states = as_columns(points)
+        if self.use_actions:
+            self._pairs = as_columns(self._with_actions(points, sample))
+
+    def _with_actions(self, points: np.ndarray, batch: Transitions) -> np.ndarray:
+        scale = _CONTINUOUS_ACTION_SCALE if isinstance(self.action_space, spaces.Box) else _DISCRETE_ACTION_SCALE
+        return np.concatenate([points, scale * self._bandwidth * encode_actions(self.action_space, batch.actions)], 1)
+
+    def _novelty(self, observations: Observations) -> np.ndarray:
+        if not self._states.size:
+            return np.full(batch_size(observations), (self.regularization or 1.0) ** -self.alpha)
+        return self._inverse_counts(self.embed(observations), self._states)
+
+    def _inverse_counts(self, points: np.ndarray, sample: np.ndarray) -> np.ndarray:
+        counts = self._multiplicity * kernel_sums(points, sample, self.kernel, self._bandwidth)
+        return ((self.regularization or self._multiplicity) + counts) ** -self.alpha
+
+
+@dataclass(kw_only=True, eq=False)
+class EpisodicKernelCount(KernelCount, EpisodicBonus):
+    """The kernel count over the states of the running episode alone, with beta = 1 by default.
+
+    :param episode_size: The number of last states that an episode remembers.
+    """
+
+    episode_size: Size = 1024
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.use_actions:
+            raise ValueError("An episodic kernel count is over states. Leave `use_actions` out.")
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        return self.episodic_term(batch)
+
+    def episode_points(self, observations: Observations) -> np.ndarray:
+        return self.embed(observations)
+
+    def new_episode(self) -> Episode:
+        return _KernelEpisode(self)
+
+
+class _KernelEpisode:
+    def __init__(self, bonus: EpisodicKernelCount) -> None:
+        self._bonus, self._memory = bonus, PointMemory(bonus.episode_size)
+
+    def visit(self, points: np.ndarray) -> np.ndarray:
+        bonus = self._bonus
+        counts = SHAPES[bonus.kernel](self._memory.distances(points) / bonus._bandwidth**2).sum(axis=1)
+        return ((bonus.regularization or 1.0) + counts) ** -bonus.alpha

@@ -1,0 +1,65 @@
+"""An even sample of all history, in bounded memory."""
+
+import math
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.observations import leaves, map_leaves, take
+from sb3_explore.bonuses.state import Stateful
+
+MAX_BYTES = 2**31
+_DEFAULT_BYTES = 2**25
+_DEFAULT_SIZE = 16_384
+
+
+class Reservoir(Stateful):
+    """Holds each transition seen so far with equal probability (Vitter 1985, Algorithm R).
+
+    :param capacity: The most to hold. By default 16,384, or fewer if those would take over 32 MiB.
+    """
+
+    def __init__(
+        self, observations: spaces.Space, actions: spaces.Space, capacity: int | None, rng: np.random.Generator
+    ) -> None:
+        row = (observations, actions, observations)
+        row_bytes = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves(row))
+        self.capacity = capacity or min(_DEFAULT_SIZE, max(64, _DEFAULT_BYTES // row_bytes))
+        if self.capacity * row_bytes > MAX_BYTES:
+            raise ValueError(
+                f"A memory of {self.capacity:,} transitions would take {self.capacity * row_bytes / 2**30:.1f} GiB, "
+                f"and the limit is 2. Set `memory_size` to {MAX_BYTES // row_bytes:,} or less."
+            )
+        self.seen = 0
+        self._rng = rng
+        self._rows = map_leaves(lambda leaf: np.zeros((0, *leaf.shape), leaf.dtype), row)
+
+    def __len__(self) -> int:
+        return min(self.seen, self.capacity)
+
+    def __getitem__(self, rows: np.ndarray) -> Transitions:
+        never = np.zeros(len(rows), dtype=bool)
+        return Transitions(*take(self._rows, rows), never, never)  # type: ignore[call-arg]
+
+    def add(self, batch: Transitions) -> None:
+        """Offer new transitions."""
+        slots = self.seen + np.arange(len(batch))
+        self.seen += len(batch)
+        if self.seen > self.capacity:
+            slots = np.where(slots < self.capacity, slots, self._rng.integers(slots + 1))
+        if (allocated := len(leaves(self._rows)[0])) < len(self):
+            size = min(self.capacity, max(2 * allocated, len(self)))
+            self._rows = map_leaves(lambda array: np.resize(array, (size, *array.shape[1:])), self._rows)
+        kept = np.flatnonzero(slots < self.capacity)
+        new_rows = (batch.observations, batch.actions, batch.next_observations)
+        for array, new in zip(leaves(self._rows), leaves(new_rows), strict=True):
+            array[slots[kept]] = new[kept]
+
+    def sample(self, size: int) -> Transitions:
+        """Transitions drawn with replacement."""
+        return self[self._rng.integers(len(self), size=size)]
+
+    def subset(self, size: int) -> Transitions:
+        """At most ``size`` different transitions: a random choice, but the same one until more are added."""
+        return self[np.random.default_rng(self.seen).choice(len(self), min(size, len(self)), replace=False)]

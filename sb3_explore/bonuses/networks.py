@@ -1,0 +1,67 @@
+"""The networks that the learnt bonuses share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import NatureCNN, create_mlp
+from torch import nn
+
+from sb3_explore.bonuses.encoding import Inputs, width
+from sb3_explore.bonuses.observations import leaves
+
+_IMAGE_FEATURES = 256
+
+
+def mlp(input_size: int, net_arch: Sequence[int], output_size: int) -> nn.Sequential:
+    """A perceptron with ReLU between its layers."""
+    return nn.Sequential(*create_mlp(input_size, output_size, list(net_arch)))
+
+
+class Encoder(nn.Module):
+    """Convolutions for each large image of an observation, then a perceptron over all its parts."""
+
+    def __init__(self, inputs: Inputs, net_arch: Sequence[int], output_size: int) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleDict(
+            {
+                str(index): NatureCNN(spaces.Box(0, 1, shape), _IMAGE_FEATURES, normalized_image=True)
+                for index, shape in enumerate(inputs.image_shapes)
+                if shape
+            }
+        )
+        self.head = mlp(inputs.vector_width + _IMAGE_FEATURES * len(self.convolutions), net_arch, output_size)
+
+    def forward(self, parts: list[th.Tensor]) -> th.Tensor:
+        parts = [part if part.ndim == 2 else self.convolutions[str(index)](part) for index, part in enumerate(parts)]
+        return self.head(parts[0] if len(parts) == 1 else th.cat(parts, dim=1))
+
+
+class InverseModel(nn.Module):
+    """Guesses the action from two successive embeddings, which so keep what the agent controls (Pathak et al. 2017)."""
+
+    def __init__(self, embedding_dim: int, net_arch: Sequence[int], action_space: spaces.Space) -> None:
+        super().__init__()
+        self.head = mlp(2 * embedding_dim, net_arch, width(action_space))
+        self._groups: list[tuple[type, int]] = []
+        for leaf in leaves(action_space):
+            if isinstance(leaf, spaces.MultiDiscrete):
+                self._groups += [(spaces.Discrete, int(size)) for size in np.ravel(leaf.nvec)]
+            else:
+                self._groups.append((type(leaf), width(leaf)))
+
+    def forward(self, embeddings: th.Tensor, next_embeddings: th.Tensor, actions: th.Tensor) -> th.Tensor:
+        """The loss: cross-entropy for discrete actions, which come one-hot, and squared error for continuous ones."""
+        guesses = self.head(th.cat([embeddings, next_embeddings], dim=1))
+        sizes = [size for _, size in self._groups]
+        pairs = zip(self._groups, guesses.split(sizes, dim=1), actions.split(sizes, dim=1), strict=True)
+        return th.stack([_action_loss(kind, guess, action) for (kind, _), guess, action in pairs]).sum()
+
+
+def _action_loss(kind: type, guess: th.Tensor, action: th.Tensor) -> th.Tensor:
+    if issubclass(kind, spaces.Discrete):
+        return nn.functional.cross_entropy(guess, action)
+    if issubclass(kind, spaces.MultiBinary):
+        return nn.functional.binary_cross_entropy_with_logits(guess, action)
+    return nn.functional.mse_loss(guess, action)

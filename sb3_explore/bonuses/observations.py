@@ -1,0 +1,118 @@
+"""Batches of raw observations: an array of shape (batch, *space.shape), or a dict or tuple of such."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_explore import _checks
+
+Observations = Any
+_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def leaves(tree: Any) -> list[Any]:
+    """The arrays of a batch, or the array spaces of a space, in one fixed order."""
+    if isinstance(tree, dict | spaces.Dict):
+        return [leaf for key in sorted(tree.keys()) for leaf in leaves(tree[key])]
+    if isinstance(tree, tuple | spaces.Tuple):
+        return [leaf for part in tree for leaf in leaves(part)]
+    return [tree]
+
+
+def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Apply ``function`` to the matching leaves of batches or spaces, keeping the structure of the first."""
+    if isinstance(first, dict | spaces.Dict):
+        return {key: map_leaves(function, part, *(other[key] for other in others)) for key, part in first.items()}
+    if isinstance(first, tuple | spaces.Tuple):
+        return tuple(map_leaves(function, *parts) for parts in zip(first, *others, strict=True))
+    return function(first, *others)
+
+
+def take(batch: Observations, rows: Any) -> Observations:
+    """Some rows of a batch."""
+    return map_leaves(lambda array: array[rows], batch)
+
+
+def concatenate(batches: Sequence[Observations]) -> Observations:
+    """Several batches as one."""
+    return map_leaves(lambda *arrays: np.concatenate(arrays), *batches)
+
+
+def batch_size(batch: Observations) -> int:
+    """The number of rows in a batch."""
+    return len(leaves(batch)[0])
+
+
+def as_batch(space: spaces.Space, values: Any) -> Observations:
+    """A copy of one value or of many, with the space's dtype and shape (batch, *space.shape)."""
+    return map_leaves(_as_array, space, values)
+
+
+def _as_array(space: Any, values: Any) -> np.ndarray:
+    array = np.array(values, dtype=space.dtype, order="C")
+    shape = space.shape
+    if array.shape[1:] != shape or array.ndim == 0:
+        # SB3's buffers give a scalar a column of its own.
+        if array.shape != shape and not (shape == () and array.shape[1:] == (1,)):
+            raise ValueError(f"Got an array of shape {array.shape} for {space}; expected (batch size, *{shape}).")
+        array = array.reshape(-1, *shape)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValueError(
+            "An observation or action holds NaN or infinity, which is not finite and would corrupt the bonus. "
+            "Mend the env; SB3's VecCheckNan finds the step."
+        )
+    return array
+
+
+def holds_arrays(space: spaces.Space) -> bool:
+    """Whether a bonus can read the space: not text, graphs or sequences."""
+    return all(isinstance(leaf, _ARRAY_SPACES) for leaf in leaves(space))
+
+
+def describe(space: Any) -> str:
+    """What stored state depends on: kinds, shapes and sizes, in words that no Gymnasium release changes."""
+    if isinstance(space, spaces.Dict):
+        return "{" + ", ".join(f"{key}: {describe(space[key])}" for key in sorted(space.keys())) + "}"
+    if isinstance(space, spaces.Tuple):
+        return "(" + ", ".join(map(describe, space)) + ")"
+    if isinstance(space, spaces.Discrete):
+        return f"Discrete({space.n})"
+    if isinstance(space, spaces.MultiDiscrete):
+        return f"MultiDiscrete({space.nvec.tolist()})"
+    return f"{'Box' if isinstance(space, spaces.Box) else 'MultiBinary'}({list(space.shape)}, {space.dtype})"
+
+
+class View:
+    """The part of an env's observations that a bonus sees; calling it gives a clean batch in ``space``.
+
+    :param space: The env's observation space.
+    :param keys: The keys to keep of a Dict space. By default, all that hold numbers.
+    :param feature_fn: Maps a batch of the kept observations to one array with a row each.
+    """
+
+    def __init__(
+        self, space: spaces.Space, keys: Sequence[str] | None = None, feature_fn: Callable[[Any], Any] | None = None
+    ) -> None:
+        if isinstance(space, spaces.Dict):
+            known = space.spaces
+            keys = keys or [key for key, part in known.items() if holds_arrays(part)] or list(known)
+            space = spaces.Dict({key: known[_checks.choice("observation key", key, known)] for key in keys})
+        elif keys:
+            raise ValueError(f"`observation_keys` needs a Dict observation space; this one is {space}.")
+        if not holds_arrays(space):
+            raise ValueError(f"A bonus cannot read {space}. Convert it with Gymnasium's TransformObservation.")
+        self.space = self._kept = space
+        self._feature_fn = feature_fn
+        if feature_fn is not None:
+            features = np.asarray(feature_fn(as_batch(space, copy.deepcopy(space).sample())))
+            if features.shape[:1] != (1,):
+                raise ValueError(f"`feature_fn` must give a row per observation; one gave shape {features.shape}.")
+            low, high, dtype = (0, 255, np.uint8) if features.dtype == np.uint8 else (-np.inf, np.inf, np.float32)
+            self.space = spaces.Box(low, high, features.shape[1:], dtype)
+
+    def __call__(self, observations: Any) -> Observations:
+        batch = as_batch(self._kept, observations)
+        return batch if self._feature_fn is None else as_batch(self.space, self._feature_fn(batch))

@@ -1,0 +1,42 @@
+"""State entropy maximisation with random encoders (Seo et al. 2021)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.distances import as_columns, nearest
+from sb3_explore.bonuses.learned import LearnedBonus
+from sb3_explore.bonuses.observations import Observations, batch_size
+from sb3_explore.bonuses.settings import Size
+
+
+@dataclass(kw_only=True, eq=False)
+class RE3(LearnedBonus):
+    """log(1 + the distance to the k-th nearest visited state), under a frozen random encoder.
+
+    :param neighbours: k.
+    :param sample_size: The number of visited states, drawn evenly from all history, that are searched.
+    """
+
+    neighbours: Size = 3
+    sample_size: Size = 1024
+
+    def setup(self) -> None:
+        super().setup()
+        self._states = np.zeros((self.embedding_dim, 0), np.float32)
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        return self._novelty(batch.next_observations)
+
+    def _build(self) -> dict[str, nn.Module]:
+        return {"encoder": self._encoder().requires_grad_(False)}
+
+    def _train(self, steps: int, recent: Transitions | None) -> None:
+        self._states = as_columns(self.embed(self._memory.subset(self.sample_size).next_observations))
+
+    def _novelty(self, observations: Observations) -> np.ndarray:
+        if not self._states.size:
+            return np.zeros(batch_size(observations))
+        return np.log1p(nearest(self.embed(observations), self._states, self.neighbours)[:, -1])

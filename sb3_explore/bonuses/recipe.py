@@ -1,0 +1,104 @@
+"""The default bonus: a lifelong inverse count, paid at each episode's first visit to a state."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.count import TableSize
+from sb3_explore.bonuses.distances import neighbour_distances, spread
+from sb3_explore.bonuses.episodes import CountedEpisode, Episode, EpisodicBonus, PointMemory
+from sb3_explore.bonuses.hashing import CountTable, RepeatDetector, hash_rows
+from sb3_explore.bonuses.kernel_count import KernelCount
+from sb3_explore.bonuses.observations import Observations
+from sb3_explore.bonuses.settings import BuiltInBonus, Positive, Size
+
+_REFIT_EVERY = 512
+
+
+def visit_radius(points: np.ndarray, resolution: float) -> float:
+    """The distance within which two states are the same place.
+
+    It is a share of the spread, but above the distance between close neighbours: in many dimensions everything is
+    far from everything, and every step would be a first visit.
+    """
+    if len(points) < 2:
+        return 0.0
+    return max(resolution * spread(points), 1.5 * float(np.quantile(neighbour_distances(points, 1), 0.1)))
+
+
+@dataclass(kw_only=True, eq=False)
+class Recipe(BuiltInBonus, EpisodicBonus):
+    """One over the square root of a state's lifelong count, paid at each episode's first visit to it.
+
+    Where observations repeat, counts and visits are exact. Otherwise the count is a kernel count on observations
+    scaled by their ranges, and a visit is a first one if the episode has not been within a radius of it.
+
+    :param resolution: That radius, as a share of the typical distance between two visited states.
+    :param sample_size: The number of points behind the kernel count, and the most that an episode remembers.
+    :param table_size: The most states that are counted exactly, at 16 bytes each.
+    """
+
+    default_off_policy_weight = 0.3
+    update_every = 32
+
+    resolution: Positive = 0.15
+    sample_size: Size = 1024
+    table_size: TableSize = 2**20
+
+    def setup(self) -> None:
+        self._table = CountTable(self.table_size)
+        self._detector = RepeatDetector(self.observation_space)
+        self._kernel = None
+        if not self._detector.repeats:
+            self._kernel = KernelCount(features="scaled", sample_size=self.sample_size)
+            self._kernel.attach(self.observation_space, self.action_space, self.rng.spawn(1)[0])
+        self._radius = 0.0
+        self._fitted_at = 0
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        scores = self.episodic_term(batch).astype(np.float64)
+        paid = np.flatnonzero(scores)
+        if len(paid):
+            scores[paid] *= self._novelty(batch[paid].next_observations)
+        return scores
+
+    def update(self, batch: Transitions) -> None:
+        if not self._detector.settled:
+            self._detector.update(self._table.add(hash_rows(batch.next_observations)))
+        if self._kernel is None:
+            return
+        self._kernel._remember(batch)
+        seen = self._kernel._memory.seen
+        if not self._detector.repeats and seen >= min(2 * self._fitted_at, self._fitted_at + _REFIT_EVERY):
+            self._kernel.train(0)
+            self._radius = visit_radius(self._kernel._states.T, self.resolution)
+            self._fitted_at = seen
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"exact_counts": self._detector.repeats, "counted_states": len(self._table), "radius": self._radius}
+
+    def episode_points(self, observations: Observations) -> np.ndarray:
+        kernel = self._active_kernel()
+        return hash_rows(observations) if kernel is None else kernel.embed(observations)
+
+    def new_episode(self) -> Episode:
+        return _FirstVisits(self)
+
+    def _active_kernel(self) -> KernelCount | None:
+        return None if self._detector.repeats else self._kernel
+
+    def _novelty(self, observations: Observations) -> np.ndarray:
+        kernel = self._active_kernel()
+        return (1 + self._table[hash_rows(observations)]) ** -0.5 if kernel is None else kernel._novelty(observations)
+
+
+class _FirstVisits:
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._hashes, self._points = CountedEpisode(), PointMemory(recipe.sample_size)
+
+    def visit(self, points: np.ndarray) -> np.ndarray:
+        if points.ndim == 1:
+            return self._hashes.visit(points) == 1
+        return self._points.first_visits(points, self._recipe._radius)

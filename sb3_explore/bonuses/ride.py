@@ -1,0 +1,20 @@
+"""Rewarding impact-driven exploration (Raileanu and Rocktäschel 2020)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch as th
+
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.episodes import ExactVisits
+from sb3_explore.bonuses.icm import ICM
+
+
+@dataclass(kw_only=True, eq=False)
+class RIDE(ICM, ExactVisits):
+    """How far a step moves in ICM's embedding, over the square root of the episode's visits to the state reached."""
+
+    @th.no_grad()
+    def score(self, batch: Transitions) -> np.ndarray:
+        embeddings, successors = self._embed_pairs(batch)
+        return (successors - embeddings).norm(dim=1).cpu().numpy() / np.sqrt(np.maximum(self.episodic_term(batch), 1))

@@ -1,0 +1,58 @@
+"""The figures that attachments log."""
+
+from collections import deque
+
+import numba
+import numpy as np
+
+from sb3_explore.bonuses.scaling import RecentMoments
+
+
+@numba.njit(cache=True)
+def _finish_episodes(running: np.ndarray, task: np.ndarray, bonus: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Add rewards to each env's running (task, bonus) return, and give those of the episodes that end."""
+    finished = np.empty((ends.sum(), 2))
+    count = 0
+    for row in range(len(ends)):
+        returns = running[row % len(running)]
+        returns[0] += task[row]
+        returns[1] += bonus[row]
+        if ends[row]:
+            finished[count] = returns
+            returns[:] = 0
+            count += 1
+    return finished
+
+
+class RewardStatistics:
+    """Rewards over about the last 2,048 steps, and returns over the last 100 episodes."""
+
+    def __init__(self) -> None:
+        self._task, self._bonus = RecentMoments(2048), RecentMoments(2048)
+        self._returns: deque[list[float]] = deque(maxlen=100)
+        self._mean_returns: dict[str, float] = {}
+        self.start_episodes(1)
+
+    def start_episodes(self, n_envs: int) -> None:
+        """Drop the unfinished episodes."""
+        self._running = np.zeros((n_envs, 2))
+
+    def update(self, task: np.ndarray, bonus: np.ndarray, ends: np.ndarray) -> list[float]:
+        """Take in rows that go through the envs, step after step; return the task returns of ended episodes."""
+        self._task.update(task)
+        self._bonus.update(bonus)
+        finished = _finish_episodes(self._running, task, bonus, ends).tolist()
+        if finished:
+            self._returns.extend(finished)
+            task_return, bonus_return = np.mean(self._returns, axis=0).tolist()
+            self._mean_returns = {"extrinsic_return": task_return, "intrinsic_return": bonus_return}
+        return [returns[0] for returns in finished]
+
+    def figures(self) -> dict[str, float]:
+        """The figures by name, without the ``explore/`` prefix."""
+        return {
+            "extrinsic_reward": self._task.mean,
+            "intrinsic_reward": self._bonus.mean,
+            "intrinsic_reward_std": self._bonus.std,
+            **self._mean_returns,
+        }

@@ -1,0 +1,7 @@
+"""SB3 callbacks."""
+
+from sb3_explore.callbacks.bonus import BonusCallback
+from sb3_explore.callbacks.bonus_info import BonusInfoCallback
+from sb3_explore.callbacks.coverage import CoverageCallback
+
+__all__ = ["BonusCallback", "BonusInfoCallback", "CoverageCallback"]

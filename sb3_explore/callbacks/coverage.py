@@ -1,0 +1,108 @@
+"""How much of the state space a learner has seen."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+from stable_baselines3.common.callbacks import BaseCallback
+
+from sb3_explore import _checks
+from sb3_explore.bonuses.hashing import CountTable, hash_rows
+from sb3_explore.bonuses.observations import Observations, View, concatenate, take
+from sb3_explore.callbacks.steps import RawSteps
+
+_MAX_STATES = 2**22
+
+
+class CoverageCallback(BaseCallback):
+    """Logs ``explore/states_visited`` and ``explore/visit_entropy`` (in nats), for SB3's learners and this package's.
+
+    Equal observations are one state. Up to about a million are counted exactly.
+
+    :param state_fn: Maps a batch of observations to their states, such as bins where observations never repeat.
+        By default the env's ``state_of`` method, if it has one. A dotted path works too.
+    :param grid: For ``visit_map``: the number of the state at each cell, negative at walls. By default the env's own.
+    :param interval: The most steps between two entries of ``history``.
+    :param verbose: As in SB3.
+    """
+
+    def __init__(
+        self,
+        state_fn: Callable[[Any], Any] | str | None = None,
+        grid: Any = None,
+        interval: int = 1000,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(verbose)
+        self._state_fn = _checks.imported("state_fn", state_fn)
+        self._grid = None if grid is None else np.asarray(grid, dtype=np.int64)
+        self._interval = _checks.integer("interval", interval, at_least=1)
+        self._table = CountTable(_MAX_STATES)
+        self._pending: list[Observations] = []
+        self._recorded_at = 0
+        #: Entries of (timesteps, states visited, visit entropy).
+        self.history: list[tuple[int, int, float]] = []
+
+    @property
+    def states_visited(self) -> int:
+        """The number of different states seen."""
+        self._count()
+        return len(self._table)
+
+    @property
+    def visit_entropy(self) -> float:
+        """The entropy of the distribution of visits (Domingues 2022, section 5.4.3)."""
+        self._count()
+        counts = self._table.counts()
+        return float(entr(counts / counts.sum()).sum())
+
+    def visit_map(self) -> np.ndarray:
+        """The number of visits to each cell of the grid, NaN at walls."""
+        if self._grid is None:
+            raise ValueError("There is no grid: learn first, on an env that has one, or give CoverageCallback `grid`.")
+        self._count()
+        return np.where(self._grid < 0, np.nan, self._table[hash_rows(self._grid.ravel())].reshape(self._grid.shape))
+
+    def _on_training_start(self) -> None:
+        self._steps = RawSteps(self.model)
+        env = self.training_env
+        # An env's own states are defined on its own observations, which a wrapper may have changed.
+        if (
+            env.has_attr("state_of")
+            and env.get_attr("unwrapped", 0)[0].observation_space == self._steps.observation_space
+        ):
+            self._state_fn = self._state_fn or env.get_attr("state_of", 0)[0]
+            self._grid = env.get_attr("grid", 0)[0] if self._grid is None else self._grid
+        self._pending.append(self._steps.start(View(self._steps.observation_space)))
+        self._recorded_at = self.model.num_timesteps
+
+    def _on_step(self) -> bool:
+        batch = self._steps.transitions(self.locals)
+        self._pending.append(self._steps.recorder.observations)
+        if (ends := batch.terminated | batch.truncated).any():
+            self._pending.append(take(batch.next_observations, ends))
+        self._record_after(self._interval)
+        return True
+
+    def _on_rollout_end(self) -> None:
+        self._record_after(self.num_timesteps / 10)
+
+    def _on_training_end(self) -> None:
+        self._steps.stop()
+        self._record_after(0)
+
+    def _record_after(self, steps: float) -> None:
+        if self.num_timesteps - self._recorded_at >= max(steps, 1):
+            self._recorded_at = self.num_timesteps
+            self.history.append((self.num_timesteps, self.states_visited, self.visit_entropy))
+            self.logger.record("explore/states_visited", self.history[-1][1])
+            self.logger.record("explore/visit_entropy", self.history[-1][2])
+
+    def _count(self) -> None:
+        if self._pending:
+            states, self._pending = concatenate(self._pending), []
+            states = states if self._state_fn is None else np.asarray(self._state_fn(states))
+            if isinstance(states, np.ndarray) and states.ndim == 1 and states.dtype.kind in "iu":
+                states = states.astype(np.int64)
+            self._table.add(hash_rows(states))

@@ -1,0 +1,124 @@
+"""The bonus in an off-policy learner's replay samples. The buffer itself keeps the task's rewards."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.episodes import EpisodicBonus
+from sb3_explore.bonuses.observations import take
+from sb3_explore.bonuses.reward import Collected, IntrinsicReward
+from sb3_explore.callbacks.steps import RawSteps
+
+
+class _IndexSpy:
+    """Stands in for a buffer's actions during ``sample``, to learn which slots were drawn."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self.reads: list[Any] = []
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        self.reads.append(index[:2])
+        return self.array[index]
+
+
+class BonusReplay:
+    """Stands in for the replay buffer while the learner trains, and adds the bonus to what is sampled.
+
+    :param rescore: Score samples again, instead of using the value that they earned when they were collected.
+    """
+
+    def __init__(self, model: OffPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, rescore: bool) -> None:
+        assert model.replay_buffer is not None
+        self.buffer: ReplayBuffer = model.replay_buffer
+        self._policy, self._reward, self._steps, self._rescore = model.policy, reward, steps, rescore
+        #: Whether a reward depends on more than its transition.
+        self.has_episodic = isinstance(reward.bonus, EpisodicBonus) or not rescore
+        # In these two cases the buffer does not hold an episode's last observation exactly.
+        self._inexact_ends = self.buffer.optimize_memory_usage or steps.beneath_normalizer is not None
+        # Plain data on the buffer, so that it is saved with it and still loads without this package.
+        name = type(reward.bonus).__name__
+        if getattr(self.buffer, "explore_terms", {}).get("name") != name:
+            terms = {key: np.zeros_like(self.buffer.rewards) for key in ("unweighted", "episodic")}
+            vars(self.buffer)["explore_terms"] = {"format_version": 1, "name": name, **terms}
+        self._terms = vars(self.buffer)["explore_terms"]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.buffer, name)
+
+    def __reduce__(self) -> Any:
+        # An exception in train() leaves this object on the model; it must then be saved as the bare buffer.
+        return operator.getitem, ([self.buffer], 0)
+
+    def store(self, rows: list[int], collected: Collected) -> None:
+        """Keep what the steps in these rows of the buffer earned."""
+        self._terms["unweighted"][rows] = collected.unweighted.reshape(len(rows), -1)
+        if collected.episodic is not None:
+            self._terms["episodic"][rows] = collected.episodic.reshape(len(rows), -1)
+
+    def sample(self, batch_size: int, *args: Any, **kwargs: Any) -> Any:
+        """The buffer's own sample, with the bonus added to its rewards, after any normalisation of those."""
+        spy = vars(self.buffer)["actions"] = _IndexSpy(self.buffer.actions)
+        try:
+            samples = self.buffer.sample(batch_size, *args, **kwargs)
+        finally:
+            self.buffer.actions = spy.array
+        if sum(np.size(rows) for rows, _ in spy.reads) != len(samples.rewards):
+            raise TypeError(
+                f"The bonus cannot tell which transitions {type(self.buffer).__name__} samples. "
+                "Use one of SB3's replay buffers, or VecBonusWrapper instead of the callback."
+            )
+        rows, envs = (np.concatenate(indices) for indices in zip(*spy.reads, strict=True))
+        bonuses = (
+            self._n_step_sums(rows, envs)
+            if isinstance(self.buffer, NStepReplayBuffer)
+            else self.intrinsic_rewards(rows, envs)
+        )
+        return samples._replace(rewards=samples.rewards + samples.rewards.new_tensor(bonuses).view_as(samples.rewards))
+
+    def intrinsic_rewards(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """The bonus of the given slots of the buffer, at the current weight."""
+        rows, envs = np.broadcast_arrays(rows, envs)
+        weight = self._reward.weight
+        stored = weight * self._terms["unweighted"][rows, envs]
+        if not (self._rescore and weight):
+            return stored
+        fresh = self._reward.rescore(self._transitions(rows.ravel(), envs.ravel())).reshape(rows.shape)
+        return np.where(self.buffer.dones[rows, envs], stored, fresh) if self._inexact_ends else fresh
+
+    def _n_step_sums(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """Discounted sums over the buffer's own windows, which stop at an episode's end and at the newest step."""
+        buffer: Any = self.buffer
+        rows, envs = np.broadcast_arrays(
+            (rows[:, None] + np.arange(buffer.n_steps)) % buffer.buffer_size, envs[:, None]
+        )
+        stops = (buffer.dones[rows, envs] > 0) | (rows == (buffer.pos - 1) % buffer.buffer_size)
+        inside = stops.cumsum(axis=1) == stops
+        bonuses = np.zeros(rows.shape)
+        bonuses[inside] = self.intrinsic_rewards(rows[inside], envs[inside])
+        return bonuses @ buffer.gamma ** np.arange(buffer.n_steps)
+
+    def _transitions(self, rows: np.ndarray, envs: np.ndarray) -> Transitions:
+        buffer, space = self.buffer, self._steps.action_space
+        if buffer.optimize_memory_usage:
+            successors = take(buffer.observations, ((rows + 1) % buffer.buffer_size, envs))
+        else:
+            successors = take(buffer.next_observations, (rows, envs))
+        actions = buffer.actions[rows, envs].reshape(len(rows), *(space.shape or ()))
+        if isinstance(space, spaces.Box):
+            actions = self._policy.unscale_action(actions) if self._policy.squash_output else actions
+            actions = np.clip(actions, space.low, space.high)
+        truncated = buffer.timeouts[rows, envs] > 0
+        return Transitions(
+            self._steps.read(take(buffer.observations, (rows, envs))),
+            actions.astype(space.dtype),
+            self._steps.read(successors),
+            (buffer.dones[rows, envs] > 0) & ~truncated,
+            truncated,
+            self._terms["episodic"][rows, envs] if isinstance(self._reward.bonus, EpisodicBonus) else None,
+        )

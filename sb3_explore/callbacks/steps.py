@@ -1,0 +1,89 @@
+"""A learner's steps as the env gave them, beneath SB3's normalising and transposing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
+
+from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.observations import Observations, View
+from sb3_explore.bonuses.recorder import Recorder
+
+_RAW_TERMINAL = "raw_terminal_observation"
+
+
+class _TerminalTap:
+    """Stands in for ``step_wait`` beneath VecNormalize, which overwrites each episode's last observation.
+
+    Undoing the normalisation is inexact, and to a count an observation that is slightly off is a new state.
+    A wrapper in the chain would upset EvalCallback, which expects the same chain around both of its envs.
+    """
+
+    def __init__(self, venv: VecEnv) -> None:
+        self._venv = venv
+
+    def __call__(self) -> Any:
+        result = type(self._venv).step_wait(self._venv)
+        for env in np.flatnonzero(result[2]):
+            if "terminal_observation" in (info := result[3][env]):
+                info[_RAW_TERMINAL] = info["terminal_observation"]
+        return result
+
+
+class RawSteps:
+    """Reads transitions out of a callback's ``locals``. Normalised observations drift, which would corrupt counts."""
+
+    def __init__(self, model: BaseAlgorithm) -> None:
+        env = model.get_env()
+        if env is None:
+            raise ValueError("The model has no env. Give one to load(), or call set_env().")
+        self._model = model
+        self._normalizer = model.get_vec_normalize_env()
+        #: The VecEnv beneath VecNormalize, if that changes observations.
+        self.beneath_normalizer = self._normalizer.venv if self._normalizer and self._normalizer.norm_obs else None
+        self._transposed = self.beneath_normalizer is None and isinstance(env, VecTransposeImage) and not env.skip
+        source = env.venv if isinstance(env, VecTransposeImage) and self._transposed else self.beneath_normalizer or env
+        self.observation_space, self.action_space = source.observation_space, env.action_space
+
+    def start(self, view: View) -> Observations:
+        """Begin at the model's current observations, and return them."""
+        self._view = view
+        key = "terminal_observation"
+        if self.beneath_normalizer is not None:
+            key = _RAW_TERMINAL
+            vars(self.beneath_normalizer)["step_wait"] = _TerminalTap(self.beneath_normalizer)
+        self.recorder = Recorder(self.read, self.action_space, self._raw(self._model._last_obs), key)
+        return self.recorder.observations
+
+    def stop(self) -> None:
+        """Leave the env as it was found."""
+        if self.beneath_normalizer is not None:
+            vars(self.beneath_normalizer).pop("step_wait", None)
+
+    def read(self, observations: Any) -> Observations:
+        """A clean batch, from unnormalised observations in the learner's layout."""
+        return self._view(_channels_last(self.observation_space, observations) if self._transposed else observations)
+
+    def transitions(self, step: Mapping[str, Any]) -> Transitions:
+        """The step that the learner has just taken, a row per env."""
+        actions = step["clipped_actions" if "clipped_actions" in step else "actions"]
+        return self.recorder.step(actions, self._raw(step["new_obs"]), step["dones"], step["infos"])
+
+    def task_rewards(self, step: Mapping[str, Any]) -> np.ndarray:
+        """The env's own rewards for that step, which this package's wrappers leave in ``info``."""
+        if "extrinsic_reward" in step["infos"][0]:
+            return np.array([info.get("extrinsic_reward", 0.0) for info in step["infos"]], dtype=np.float64)
+        return np.array(self._normalizer.old_reward if self._normalizer else step["rewards"], dtype=np.float64)
+
+    def _raw(self, observations: Any) -> Any:
+        return self._normalizer.old_obs if self._normalizer and self.beneath_normalizer else observations
+
+
+def _channels_last(space: spaces.Space, observations: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _channels_last(space[key], array) for key, array in observations.items()}
+    return np.moveaxis(observations, -3, -1) if is_image_space(space) else observations

@@ -1,0 +1,57 @@
+"""One bonus for all the envs of a VecEnv."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from sb3_explore.bonuses.recorder import Recorder
+from sb3_explore.bonuses.registry import BonusSpec
+from sb3_explore.bonuses.reward import IntrinsicReward
+from sb3_explore.wrappers.holder import BonusHolder
+from sb3_explore.wrappers.monitor import vec_monitored
+
+
+class VecBonusWrapper(VecEnvWrapper, BonusHolder):
+    """``BonusWrapper`` for a VecEnv, with the same arguments. It goes beneath ``VecNormalize``."""
+
+    def __init__(
+        self,
+        venv: VecEnv,
+        bonus: BonusSpec = "recipe",
+        weight: Any = None,
+        bonus_kwargs: dict[str, Any] | None = None,
+        *,
+        training: bool = True,
+        monitor: bool = True,
+        device: str = "cpu",
+        **options: Any,
+    ) -> None:
+        super().__init__(vec_monitored(venv, monitor, "VecBonusWrapper"))
+        self._hold(
+            IntrinsicReward.for_attachment(VecBonusWrapper, bonus, weight, bonus_kwargs, options), training, device
+        )
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        self._seed_bonus(seed)
+        return self.venv.seed(seed)
+
+    def reset(self) -> Any:
+        observations = self.venv.reset()
+        self._recorder = Recorder(self._reward.view, self.action_space, observations)
+        self._reward.start_episodes(self.num_envs)
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        if "_recorder" not in vars(self):
+            raise RuntimeError("Call reset() on VecBonusWrapper before step().")
+        self._actions = actions
+        self.venv.step_async(actions)
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        batch, infos = self._recorder.step(self._actions, observations, dones, infos), list(infos)
+        bonuses = self._pay(batch, rewards.astype(np.float64), infos)
+        # SubprocVecEnv gives integer rewards if the env does.
+        return observations, (rewards + bonuses).astype(np.promote_types(rewards.dtype, np.float32)), dones, infos
