@@ -1,4 +1,4 @@
-"""Stepping an agent's envs. ``DummyVecEnv`` costs ten times more than a tabular step, so its envs are stepped directly."""
+"""Stepping an agent's envs. ``DummyVecEnv`` costs more than a whole tabular step, so its envs are stepped directly."""
 
 from copy import deepcopy
 from typing import Any
@@ -39,7 +39,7 @@ class Stepper:
         for observation, reward, done, info, stage in zip(observations, rewards, dones, infos, stages, strict=True):
             if stage + 1 == self.horizon and not done:
                 raise ValueError(
-                    f"An episode outlasted horizon={self.horizon}, and a {type(self.env).__name__} cannot be cut short. "
+                    f"An episode outlasted horizon={self.horizon}, and {type(self.env).__name__} cannot cut it short. "
                     f"Make its envs with `max_episode_steps={self.horizon}`, or raise `horizon`."
                 )
             terminated = bool(done) and not info.get("TimeLimit.truncated", False)
