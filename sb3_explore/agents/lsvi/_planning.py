@@ -18,7 +18,7 @@ _IMPATIENCE = 1e-6
 
 
 class Scale(NamedTuple):
-    """The rewards that a plan allows for: values are clipped to ``[low, high]`` per step, and bonuses are in ``unit``."""
+    """The rewards that a plan allows for. Values are clipped to ``[low, high]`` a step; bonuses scale by ``unit``."""
 
     low: float
     high: float
@@ -54,7 +54,7 @@ class Plan:
     :param regressions: One for all stages, or one for each.
     :param horizon: H.
     :param scale: The range of the rewards.
-    :param bonus: None gives the plan to recommend, which takes what it has not seen to be the worst.
+    :param bonus: None gives the plan to recommend. On a listed space it takes what it has not seen to be the worst.
     :param key: Breaks ties. Stage h uses ``key + h``.
     """
 
@@ -73,6 +73,9 @@ class Plan:
         for stage in reversed(range(horizon)):
             if bonus is None:
                 values = values * (1 - _IMPATIENCE)
+            if bonus is None and self.table is not None:
+                # Shrunk to zero, an untried action would beat every costly one. Smooth classes are left alone: there
+                # the pull to the floor leaks into the states that were visited.
                 self._baselines[stage] = scale.low * (horizon - stage)
             function = self.functions[stage] = self.regression(stage).fit(values, self._baselines[stage], function)
             values, actions = self.greedy(stage, self.regression(stage - 1).known)

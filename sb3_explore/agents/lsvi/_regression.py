@@ -8,7 +8,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from sb3_explore.agents.lsvi._history import History, Steps, Totals
 from sb3_explore.agents.lsvi._noise import fingerprints
 from sb3_explore.agents.lsvi.classes import FourierClass, FunctionClass, LinearClass, TabularClass
-from sb3_explore.agents.lsvi.classes._gram import evaluate, select
+from sb3_explore.agents.lsvi.classes._gram import evaluate, moments, select
 from sb3_explore.agents.lsvi.classes.linear import FeatureClass
 from sb3_explore.agents.lsvi.classes.tabular import inverse_counts
 
@@ -94,7 +94,7 @@ class Regression:
         Stages that share a confidence set and a batch share one computation.
         """
 
-        @lru_cache(maxsize=None)
+        @cache
         def measure(function: FunctionClass) -> Callable[[Batch], np.ndarray]:
             width = self._width(function, radius, sample)
             return lambda batch: np.minimum(width(batch), cap)
@@ -145,10 +145,7 @@ class LinearRegression(Regression):
     function_class: FeatureClass
 
     def fit(self, values: np.ndarray, baseline: float, previous: Any) -> np.ndarray:
-        features = self.known.features
-        flat = features.reshape(-1, features.shape[2])
-        sums = self.history.target_sums(values, baseline).reshape(len(flat), len(self.gram.matrix))
-        return self.gram.solve(sums.T @ flat)
+        return self.gram.solve(moments(self.known.features, self.history.target_sums(values, baseline)))
 
     def predict(self, function: np.ndarray, batch: Batch) -> np.ndarray:
         return evaluate(batch.features, function)
@@ -159,7 +156,7 @@ class LinearRegression(Regression):
         return lambda batch: 2 * np.sqrt(radius * self.gram.leverage(batch.features))
 
     def _features(self, observations: np.ndarray) -> np.ndarray:
-        return self.function_class._features(self.function_class._batch(observations))
+        return np.ascontiguousarray(self.function_class._features(self.function_class._batch(observations)))
 
     def _allocate(self) -> None:
         self.gram = self.function_class._empty_gram()
@@ -176,8 +173,8 @@ class ListedLinearRegression(LinearRegression):
 
     def fit(self, values: np.ndarray, baseline: float, previous: Any) -> np.ndarray:
         self._factors[:-2], self._factors[-1] = values, -baseline
-        moments = self._factors @ self._moments.reshape(len(self._factors), -1)
-        return self.gram.solve(moments.reshape(self._moments.shape[1:]))
+        sums = self._factors @ self._moments.reshape(len(self._factors), -1)
+        return self.gram.solve(sums.reshape(self._moments.shape[1:]))
 
     def _allocate(self) -> None:
         super()._allocate()

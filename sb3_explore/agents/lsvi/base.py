@@ -15,11 +15,13 @@ from sb3_explore.agents.lsvi._choosing import make_function_class
 from sb3_explore.agents.lsvi._history import History, Steps
 from sb3_explore.agents.lsvi._planning import Bonus, Plan, Scale
 from sb3_explore.agents.lsvi._regression import Batch, Regression, regression_type
+from sb3_explore.agents.lsvi.classes import LinearClass, TabularClass
 from sb3_explore.agents.lsvi.classes.linear import FeatureClass, FeatureMap, Features, check_entries
 from sb3_explore.mdp._states import StateIndex, is_finite
 
 _MAX_LISTED_PAIRS = 100_000
 _REPLAN_GROWTH = 0.1
+_DOUBTFUL_EPISODES = 100
 
 
 class LSVIAgent(EpisodicAgent):
@@ -159,10 +161,17 @@ class LSVIAgent(EpisodicAgent):
 
     def _current_scale(self) -> Scale:
         low, high = self._rewards.bounds()
+        unit = high - low
         if not self._rewards.stated:
-            # The best reward is the one not yet found, so allow for the papers' range of 1 at least.
-            high = max(high, low + 1)
-        return Scale(min(low, 0.0), max(high, 0.0), high - low)
+            # The best reward may be the one not yet found, so allow for the papers' range of 1 at least.
+            unit = max(high - low, 1.0)
+            if isinstance(self._class, TabularClass):
+                # A table cannot diverge, so it can allow for far more at first, and keep its ceiling loose. Otherwise
+                # a small reward near the start reaches the ceiling, and nothing further away can look better.
+                unit = max(unit, (high - low) * (1 + _DOUBTFUL_EPISODES / (1 + self._n_updates / self.horizon)))
+                high = low + 2 * unit
+            high = max(high, low + unit)
+        return Scale(min(low, 0.0), max(high, 0.0), unit)
 
     @property
     def _value_range(self) -> float:
@@ -220,6 +229,8 @@ class LSVIAgent(EpisodicAgent):
     def _observe(
         self, observation: Any, action: int, reward: float, next_observation: Any, terminated: bool, stage: int
     ) -> None:
+        if isinstance(self._class, LinearClass) and not (self._listed or terminated):
+            self._locate(next_observation[None])  # an observation that breaks the feature map must not be stored
         self._pending.append((observation, action, float(reward), next_observation, bool(terminated), stage))
 
     def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:

@@ -13,6 +13,8 @@ from sb3_explore.agents.lsvi.base import LSVIAgent, tuned_or_theory
 from sb3_explore.agents.lsvi.diagnostics import confidence_radius
 from sb3_explore.agents.lsvi.sampling import OVERSAMPLING, measured_on, thin
 
+RADIUS = 0.05
+
 
 class FLSVI(LSVIAgent):
     """Regresses each stage's backup on the transitions of all stages, and explores by the confidence set's width w.
@@ -45,7 +47,7 @@ class FLSVI(LSVIAgent):
         seed: int | None = None,
         *,
         exploration: str = "width",
-        radius: float | str = 0.05,
+        radius: float | str = RADIUS,
         n_samples: int = 4,
         noise_scale: float = 1.0,
         noise: str = "deviation",

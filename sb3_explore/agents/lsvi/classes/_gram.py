@@ -5,6 +5,7 @@ share one block of parameters (K = A), or the actions share the state's features
 The second is the usual "one block per action" map without its zeros.
 """
 
+import numba
 import numpy as np
 from scipy.linalg.blas import dger
 
@@ -12,10 +13,34 @@ from scipy.linalg.blas import dger
 _UPDATES_PER_INVERSION = 1000
 
 
+# These two products have only a few columns. There a plain loop, which reads the features once, beats BLAS.
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
 def evaluate(features: np.ndarray, parameters: np.ndarray) -> np.ndarray:
     """theta . phi(s, a), (n, A)."""
+    (n, k, d), b = features.shape, len(parameters)
+    values = np.empty((n, k * b))
+    for state in range(n):
+        for row in range(k):
+            for block in range(b):
+                total = 0.0
+                for i in range(d):
+                    total += features[state, row, i] * parameters[block, i]
+                values[state, row * b + block] = total
+    return values
+
+
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+def moments(features: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """The sum of ``sums[s, a] * phi(s, a)``, (B, D): the transpose of :func:`evaluate`."""
     n, k, d = features.shape
-    return (features.reshape(n * k, d) @ parameters.T).reshape(n, k * len(parameters))
+    total = np.zeros((sums.shape[1] // k, d))
+    for state in range(n):
+        for action in range(sums.shape[1]):
+            weight, (block, row) = sums[state, action], divmod(action, k)
+            if weight != 0:
+                for i in range(d):
+                    total[block, i] += weight * features[state, row, i]
+    return total
 
 
 def select(features: np.ndarray, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +58,7 @@ class Gram:
         self._updates = 0
 
     def add(self, vectors: np.ndarray, blocks: np.ndarray, weights: np.ndarray) -> None:
-        """Take in more pairs: a few by Sherman and Morrison's rank-one update, in O(D^2) each, and many by inverting."""
+        """Take in more pairs: a few by Sherman and Morrison's rank-one update, O(D^2) each, many by inverting."""
         scaled = vectors * np.sqrt(weights)[:, None]
         self._updates += len(scaled)
         inverts = len(scaled) > self.matrix.shape[1] or self._updates > _UPDATES_PER_INVERSION
@@ -47,9 +72,9 @@ class Gram:
         if inverts:
             self.inverse, self._updates = np.linalg.inv(self.matrix), 0
 
-    def solve(self, moments: np.ndarray) -> np.ndarray:
+    def solve(self, sums: np.ndarray) -> np.ndarray:
         """The ridge estimate ``G^-1 sum(target * phi)``, (B, D)."""
-        return (self.inverse @ moments[:, :, None])[:, :, 0]
+        return (self.inverse @ sums[:, :, None])[:, :, 0]
 
     def leverage(self, features: np.ndarray) -> np.ndarray:
         """``phi' G^-1 phi``, (n, A)."""

@@ -66,7 +66,7 @@ class FunctionClass(ABC):
         return self._width(self._batch(observations), _checks.number("radius", radius, above=0))
 
     def sensitivity(self, observations: ArrayLike) -> np.ndarray:
-        """The largest share ``(g - g')(s, a)^2 / ||g - g'||_Z^2`` over pairs of functions, up to 1 (Wang et al. 2020)."""
+        """The largest ``(g - g')(s, a)^2 / ||g - g'||_Z^2`` over pairs of functions, up to 1 (Wang et al. 2020)."""
         return np.minimum((self.width(observations) / 2) ** 2, 1.0)
 
     @abstractmethod

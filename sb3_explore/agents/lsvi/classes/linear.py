@@ -101,6 +101,9 @@ class Features:
                 row[index] = self._vector(observation, action)
         return features
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Features":
+        return self  # it never changes, and the map may be a method of a large env
+
     def _vector(self, observation: np.ndarray, action: int) -> np.ndarray:
         vector = np.asarray(self._map(observation.copy() if observation.ndim else observation.item(), action), float)
         if vector.ndim != 1 or self.size not in (0, vector.size):
@@ -150,7 +153,7 @@ class FourierClass(FeatureClass):
     :param observation_space: Any space of arrays, of at most 4,096 numbers.
     :param action_space: A ``Discrete`` space.
     :param n_features: D, at most 4,096.
-    :param bandwidth: The kernel's deviation, in the units of x; by default a quarter of the size of x, under a root.
+    :param bandwidth: The kernel's deviation in x; by default ``sqrt(k) * min(k / 8, 1 / 2)`` for k numbers.
     :param ridge: lambda, in ``G = lambda * I + sum of phi phi'``.
     :param seed: Draws W and b.
     """
@@ -168,7 +171,9 @@ class FourierClass(FeatureClass):
         super().__init__(observation_space, action_space, n_features, True, ridge)
         self._flatten = Flattener(observation_space)
         size = self._flatten.size
-        self.bandwidth = math.sqrt(size) / 4 if bandwidth is None else _checks.number("bandwidth", bandwidth, above=0)
+        # In more dimensions the same features can only cover the space with a wider kernel.
+        default = math.sqrt(size) * min(size / 8, 0.5)
+        self.bandwidth = _checks.number("bandwidth", default if bandwidth is None else bandwidth, above=0)
         rng = np.random.default_rng(_checks.integer("seed", seed, at_least=0))
         self._frequencies = rng.standard_normal((size, n_features)) / self.bandwidth
         self._phases = rng.uniform(0, 2 * np.pi, n_features)

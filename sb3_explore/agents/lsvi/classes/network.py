@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch as th
@@ -16,7 +17,7 @@ from sb3_explore.agents.lsvi.classes.linear import RIDGE, FeatureClass
 class NetworkClass(FeatureClass):
     """A network with an output per action. ``fit`` goes on training it with Adam, then solves its last layer exactly.
 
-    The width is a heuristic: that of the linear class on the last hidden layer, scaled to norm 1, with a constant added.
+    The width is a heuristic: that of the linear class on the last hidden layer, scaled to norm 1, plus a constant.
 
     :param observation_space: Any space of arrays, of at most 4,096 numbers.
     :param action_space: A ``Discrete`` space.
@@ -91,14 +92,20 @@ class NetworkClass(FeatureClass):
 
     def _train(self, inputs: th.Tensor, actions: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
         """Descend the squared error in the hidden layers, under the last layer that is best for them at present."""
-        heads = th.as_tensor(self._parameters[actions], dtype=th.float32)
-        wanted = th.as_tensor(targets, dtype=th.float32)
-        optimizer = th.optim.Adam(self._network.parameters(), self.learning_rate)
-        batches = self._rng.choice(len(targets), (self.gradient_steps, self.batch_size), p=weights / weights.sum())
-        # SB3's evaluation may ask for a plan from inside `no_grad`.
+        heads, wanted, shares = (
+            th.as_tensor(array, dtype=th.float32)
+            for array in (self._parameters[actions], targets, weights / weights.sum())
+        )
+        batches: Any = [slice(None)] * self.gradient_steps
+        if len(targets) > self.batch_size:
+            shape = (self.gradient_steps, self.batch_size)
+            batches = th.as_tensor(self._rng.choice(len(targets), shape, p=weights / weights.sum()))
+            shares = th.full_like(shares, 1 / self.batch_size)
+        optimizer = th.optim.Adam(self._network.parameters(), self.learning_rate, fused=True)
+        # A caller may ask for a plan from inside `no_grad`.
         with th.enable_grad():
-            for rows in th.as_tensor(batches):
-                fitted = (self._hidden(inputs[rows]) * heads[rows]).sum(dim=1)
-                th.nn.functional.mse_loss(fitted, wanted[rows]).backward()
+            for rows in batches:
+                errors = (self._hidden(inputs[rows]) * heads[rows]).sum(dim=1) - wanted[rows]
+                (shares[rows] @ errors**2).backward()
                 optimizer.step()
                 optimizer.zero_grad()
