@@ -8,6 +8,7 @@ import numpy as np
 
 from sb3_explore import _checks
 from sb3_explore.envs._moving_point import MovingPoint, mesh, mesh_optimum
+from sb3_explore.kernels.bounds import variation
 
 # Table 4.2, as (x, y, height): phase k has the first k + 1 bumps.
 _BUMPS = ((0.9, 0.9, 0.1), (0.9, 0.1, 0.2), (0.1, 0.1, 0.5), (0.1, 0.9, 1.0))
@@ -78,7 +79,7 @@ class ShiftingRewards(MovingPoint):
         """The variation Delta of Definition 4.11 over the first ``n_episodes``. Only the rewards add to it."""
         last_phase = self._phase_of(_checks.integer("n_episodes", n_episodes, at_least=1))
         rewards = np.array([_mesh_rewards(phase) for phase in range(last_phase + 1)])
-        return self.horizon * float(np.abs(np.diff(rewards, axis=0)).max(axis=(1, 2)).sum())
+        return self.horizon * variation(rewards[:, None])
 
     def _phase_of(self, episode: int) -> int:
         if episode < 0:

@@ -8,6 +8,6 @@ def sliding_window(age: np.ndarray, window: int) -> np.ndarray:
     return (age < window).astype(float)
 
 
-def exponential_discount(age: np.ndarray, forgetting: float) -> np.ndarray:
+def exponential_discount(age: int | np.ndarray, forgetting: float | np.ndarray) -> np.ndarray:
     """lambda to the power n."""
-    return np.power(float(forgetting), age)
+    return np.float_power(forgetting, age)

@@ -13,14 +13,12 @@ from sb3_explore import _checks
 _ORDERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 # Envs write "no bound" as infinity or as the largest float.
 _LARGEST_BOUND = 1e9
-# Every fast-math licence but those that assume finite numbers.
-_FAST = {"reassoc", "contract", "arcp", "nsz"}
 
 #: A name, the order p of an Lp metric, or a function from a point (d,) and others (n, d) to n distances.
 MetricLike = str | float | Callable[[np.ndarray, np.ndarray], ArrayLike]
 
 
-@njit(cache=True, fastmath=_FAST)
+@njit(cache=True)
 def _powered_distances(point: np.ndarray, columns: np.ndarray, n: int, scale: np.ndarray, p: float) -> np.ndarray:
     """Lp distances to the power p (plain for p = inf), one coordinate at a time so that the loops vectorise."""
     total = np.zeros(n)
@@ -97,6 +95,11 @@ class Metric:
         else:
             self._order = math.inf if metric == math.inf else _checks.number("metric", metric, at_least=1)
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether this is a user's function."""
+        return self._function is not None
+
     def distances(self, point: np.ndarray, columns: np.ndarray, n: int) -> np.ndarray:
         """The distances from ``point`` to the first ``n`` columns."""
         if self._function is None:
@@ -105,9 +108,9 @@ class Metric:
         if n == 0:
             return np.zeros(0)
         result = np.asarray(self._function(point / self.scale, columns[:, :n].T / self.scale), dtype=float)
-        if result.shape != (n,) or not (result >= 0).all():
+        if result.shape != (n,) or not (np.isfinite(result) & (result >= 0)).all():
             raise ValueError(
-                f"`metric` must map a point (d,) and others (n, d) to n distances, none negative or NaN; "
+                f"`metric` must map a point (d,) and others (n, d) to n finite distances, none negative; "
                 f"for n = {n} it gave {result!r}."
             )
         return result

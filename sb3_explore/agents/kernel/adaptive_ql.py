@@ -1,0 +1,197 @@
+"""Optimistic Q-learning on an adaptive partition (Sinclair, Banerjee and Yu 2019; Domingues 2022, section 4.7.1).
+
+Each stage and action has a tree of boxes on the unit cube. A box is stored only once it is visited, so a split costs
+nothing even with many coordinates. Until then its parent, which no longer changes, stands for it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numba import njit
+from stable_baselines3.common.type_aliases import GymEnv
+
+from sb3_explore import _checks
+from sb3_explore.agents._reading import Reader
+from sb3_explore.agents.base import EpisodicAgent
+from sb3_explore.agents.kernel._arguments import bonus_terms
+from sb3_explore.agents.kernel._backups import greedy
+from sb3_explore.agents.kernel._geometry import refuse_images
+from sb3_explore.agents.kernel._model import grown
+from sb3_explore.kernels.metrics import bounds_scale
+
+# Columns of the links. A corner has one bit per coordinate. Box 0 is a root, so a link of 0 means none.
+_FIRST_CHILD, _SIBLING, _CORNER, _VISITS = range(4)
+# Columns of the values, in the env's units: how far the optimistic Q lies below the most that can be earned, which
+# stays optimistic when a larger reward turns up; and Q without a bonus.
+_GAP, _PLAIN = range(2)
+_MAX_COORDINATES = 62
+
+
+@njit(cache=True)
+def _unit_cube(point: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Scale each coordinate to [0, 1] by its low and width, or squash it if the width is NaN."""
+    result = np.empty(len(point))
+    for axis, x in enumerate(point):
+        low, width = bounds[0, axis], bounds[1, axis]
+        result[axis] = 0.5 + 0.5 * x / (1 + abs(x)) if np.isnan(width) else min(max((x - low) / width, 0.0), 1.0)
+    return result
+
+
+@njit(cache=True)
+def _descend(links: np.ndarray, box: int, position: np.ndarray) -> tuple[int, int]:
+    """The deepest stored box that holds ``position``, and the corner of its child to be, or -1 if it is a leaf.
+
+    A box splits once its visits reach (root radius / its radius)^2.
+    """
+    depth = 0
+    while links[box, _VISITS] >= 1 << 2 * depth:
+        depth += 1
+        corner = 0
+        for x in position:
+            corner = 2 * corner + (min(int(x * (1 << depth)), (1 << depth) - 1) & 1)
+        child = links[box, _FIRST_CHILD]
+        while child and links[child, _CORNER] != corner:
+            child = links[child, _SIBLING]
+        if not child:
+            return box, corner
+        box = child
+    return box, -1
+
+
+@njit(cache=True)
+def _row(
+    links: np.ndarray, values: np.ndarray, bounds: np.ndarray, point: np.ndarray, root: int, n: int, column: int
+) -> np.ndarray:
+    """For the ``n`` trees from ``root`` on: minus the gap, or the plain Q, which is -inf for an untried action."""
+    position, row = _unit_cube(point, bounds), np.empty(n)
+    for action in range(n):
+        value = values[_descend(links, root + action, position)[0], column]
+        row[action] = -value if column == _GAP else value
+    return row
+
+
+@njit(cache=True)
+def q_learning_update(
+    links: np.ndarray,
+    values: np.ndarray,
+    n_boxes: int,
+    bounds: np.ndarray,
+    point: np.ndarray,
+    action: int,
+    reward: float,
+    next_point: np.ndarray,
+    terminated: bool,
+    stage: int,
+    shape: tuple[int, int],
+    reward_range: tuple[float, float],
+    bonus: tuple[float, float],
+) -> int:
+    """OptQL's update (Jin et al. 2018), with the step (H + 1) / (H + n), on the leaf of ``point``.
+
+    :param shape: H and the number of actions.
+    :param bonus: a and b in min(a / sqrt(n) + b (H - h + 1) / n, H - h + 1).
+    :return: The number of boxes, at most one more than before.
+    """
+    (horizon, n_actions), (low, high) = shape, reward_range
+    remaining = horizon - stage
+    box, corner = _descend(links, stage * n_actions + action, _unit_cube(point, bounds))
+    if corner >= 0:
+        parent, box, n_boxes = box, n_boxes, n_boxes + 1
+        links[box, _SIBLING], links[box, _CORNER] = links[parent, _FIRST_CHILD], corner
+        links[box, _VISITS], links[parent, _FIRST_CHILD] = links[parent, _VISITS], box
+        values[box, _GAP], values[box, _PLAIN] = values[parent, _GAP], values[parent, _PLAIN]
+
+    if terminated or remaining == 1:
+        next_gap, next_plain = high * (remaining - 1), 0.0
+    else:
+        root = (stage + 1) * n_actions
+        next_gap = max(0.0, -_row(links, values, bounds, next_point, root, n_actions, _GAP).max())
+        next_plain = _row(links, values, bounds, next_point, root, n_actions, _PLAIN).max()
+        if next_plain == -math.inf:
+            next_plain = low * (remaining - 1)
+
+    links[box, _VISITS] += 1
+    n = links[box, _VISITS]
+    rate = (horizon + 1) / (horizon + n)
+    optimism = (high - low) * min(bonus[0] / math.sqrt(n) + bonus[1] * remaining / n, remaining)
+    values[box, _GAP] += rate * (high - reward + next_gap - optimism - values[box, _GAP])
+    previous = values[box, _PLAIN] if n > 1 else 0.0
+    values[box, _PLAIN] = previous + rate * (reward + next_plain - previous)
+    return n_boxes
+
+
+class AdaptiveQL(EpisodicAgent):
+    """The model-free baseline: cheap steps, but far more of them than the kernel agents need.
+
+    Bounded coordinates are scaled by their bounds, and unbounded ones are squashed by x / (1 + |x|).
+
+    :param bonus: ``"mild"``, 0.05 / sqrt(n), or ``"simplified"``, equation (4.9).
+    :param bonus_scale: Multiplies the bonus's 1 / sqrt(n) term.
+    """
+
+    _policy_name = "KernelPolicy"
+    _learned = ("_links", "_values", "_n_boxes")
+
+    def __init__(
+        self,
+        policy: str,
+        env: GymEnv | str | None,
+        horizon: int | None = None,
+        seed: int | None = None,
+        *,
+        bonus: str = "mild",
+        bonus_scale: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        self.bonus = _checks.choice("bonus", bonus, ["mild", "simplified"])
+        self.bonus_scale = _checks.number("bonus_scale", bonus_scale, at_least=0)
+        super().__init__(policy, env, horizon, seed, **kwargs)
+
+    def dump_logs(self) -> None:
+        self.logger.record("explore/boxes", self._n_boxes)
+        super().dump_logs()
+
+    def _make_reader(self) -> Reader:
+        space = self.observation_space
+        if not isinstance(space, spaces.Box):
+            raise ValueError(
+                f"AdaptiveQL partitions a Box, not {space}. Use OptQL, or Gymnasium's `FlattenObservation`."
+            )
+        refuse_images(space, "Reduce them with Gymnasium's `TransformObservation`", _MAX_COORDINATES)
+        self._bounds = np.array([space.low.ravel(), bounds_scale(space.low, space.high)], dtype=float)
+        return super()._make_reader()
+
+    def _build(self) -> None:
+        self._n_boxes = self.horizon * self.n_actions
+        self._links = np.zeros((self._n_boxes, 4), np.int64)
+        self._values = np.full((self._n_boxes, 2), [0.0, -math.inf])
+        root, _, staged, _ = bonus_terms(self.bonus, self.bonus_scale, 0.0, self.horizon)
+        self._bonus_terms = root, staged
+
+    def _plan(self) -> None:
+        """Q-learning does not plan."""
+
+    def _act(self, observation: np.ndarray, stage: int) -> int:
+        return greedy(self._q_values(observation, stage, _GAP), self._rng.random())
+
+    def _observe(
+        self, observation: Any, action: int, reward: float, next_observation: Any, terminated: bool, stage: int
+    ) -> None:
+        if self._n_boxes == len(self._links):
+            self._links, self._values = (grown(array, 0, 2 * self._n_boxes) for array in (self._links, self._values))
+        trees = self._links, self._values, self._n_boxes, self._bounds
+        step = observation.ravel(), action, float(reward), next_observation.ravel(), bool(terminated), stage
+        shape = self.horizon, self.n_actions
+        self._n_boxes = q_learning_update(*trees, *step, shape, self._rewards.bounds(), self._bonus_terms)
+
+    def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
+        column = _PLAIN if deterministic else _GAP
+        draws = np.zeros(len(stages)) if deterministic else self._predict_rng.random(len(stages))
+        batch = zip(observations, stages.tolist(), draws.tolist(), strict=True)
+        return np.array([greedy(self._q_values(each, stage, column), draw) for each, stage, draw in batch])
+
+    def _q_values(self, observation: np.ndarray, stage: int, column: int) -> np.ndarray:
+        root = stage * self.n_actions
+        return _row(self._links, self._values, self._bounds, observation.ravel(), root, self.n_actions, column)

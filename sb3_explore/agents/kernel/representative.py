@@ -1,0 +1,116 @@
+"""The agents on representative states, whose cost does not grow with time (Domingues 2022, section 4.6.2)."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.type_aliases import GymEnv
+
+from sb3_explore import _checks
+from sb3_explore.agents.kernel._arguments import Forgetting, checked_forgetting, optional, refuse_real_time
+from sb3_explore.agents.kernel._base import KernelAgent
+from sb3_explore.agents.kernel._model import Model
+
+
+class RSKernelUCBVI(KernelAgent):
+    """Kernel-UCBVI on representative states (Remark 4.15): the kernel agent to try first.
+
+    It also takes the arguments of :class:`KernelUCBVI`.
+
+    :param radius: epsilon: a state farther than this from all representatives becomes one. By default it is three
+        times the bandwidth; if that is left out too, both follow the data of the first 50,000 steps.
+    :param max_representatives: When they run out, a radius that still follows the data widens; otherwise new states
+        go to the nearest representative. Either is logged, and warned of once.
+    """
+
+    _fixed = (*KernelAgent._fixed, "radius")
+
+    def __init__(
+        self,
+        policy: str,
+        env: GymEnv | str | None,
+        horizon: int | None = None,
+        seed: int | None = None,
+        *,
+        radius: float | None = None,
+        max_representatives: int = 1000,
+        **kwargs: Any,
+    ) -> None:
+        self.radius = optional(_checks.number, "radius", radius, above=0)
+        self.max_representatives = _checks.integer("max_representatives", max_representatives, at_least=1)
+        super().__init__(policy, env, horizon, seed, **kwargs)
+
+    @property
+    def representatives(self) -> np.ndarray:
+        """The representative states of all stages, as flat observations or features: (n, d)."""
+        return np.vstack([layer.columns.T[: layer.n] for layer in self._model.layers])
+
+    def _build(self) -> None:
+        self._check_plan_size(self.max_representatives)
+        super()._build()
+
+
+class RSKeRNS(RSKernelUCBVI):
+    """RS-KeRNS (Algorithm C.1), for a world that changes. It also takes the arguments of :class:`RSKernelUCBVI`.
+
+    :param forgetting: lambda, by which all counts are multiplied after each episode. For a change every n episodes,
+        try 1 - 2.5 / n. With several factors, or ``"bandit"`` for a standard set, a bandit chooses among them.
+    :param block_length: The episodes for which the bandit keeps its choice.
+    """
+
+    def __init__(
+        self,
+        policy: str,
+        env: GymEnv | str | None,
+        horizon: int | None = None,
+        seed: int | None = None,
+        *,
+        forgetting: Forgetting = 0.999,
+        block_length: int = 20,
+        **kwargs: Any,
+    ) -> None:
+        self.forgetting = checked_forgetting(forgetting)
+        self.block_length = _checks.integer("block_length", block_length, at_least=1)
+        refuse_real_time(self.forgetting != 1, kwargs)
+        super().__init__(policy, env, horizon, seed, **kwargs)
+
+
+class RestartBaseline(RSKernelUCBVI):
+    """The baseline of section 4.7.2, which is told when the world changes.
+
+    It then clears its rewards and the counts of its bonus, and keeps its transitions. It also takes the arguments of
+    :class:`RSKernelUCBVI`.
+
+    :param restart_every: Episodes between two changes, counted over all envs.
+    """
+
+    _fixed = (*RSKernelUCBVI._fixed, "restart_every")
+
+    def __init__(
+        self,
+        policy: str,
+        env: GymEnv | str | None,
+        horizon: int | None = None,
+        seed: int | None = None,
+        *,
+        restart_every: int = 25_000,
+        **kwargs: Any,
+    ) -> None:
+        self.restart_every = _checks.integer("restart_every", restart_every, at_least=1)
+        refuse_real_time(True, kwargs)
+        super().__init__(policy, env, horizon, seed, **kwargs)
+
+    def _end_episode(self) -> None:
+        super()._end_episode()
+        if self._n_episodes % self.restart_every == 0:
+            self._model.restart()
+            self._planned_at = -np.inf
+
+    def _replay(self, model: Model) -> None:
+        transitions = self._history.transitions()
+        latest_restart = self._n_episodes - self._n_episodes % self.restart_every
+        for transition in islice(transitions, int((self._history.episodes < latest_restart).sum())):
+            model.add(*transition)
+        model.restart()
+        for transition in transitions:
+            model.add(*transition)
