@@ -50,7 +50,7 @@ def reproduce(
     picture = Path(folder, "figures", f"{stem}.png")
     picture.parent.mkdir(exist_ok=True)
     figure.savefig(picture, dpi=110)
-    shown = settings | {"seeds": f"{seeds[0]} to {seeds[-1]}"}
+    shown = settings | {"seeds": f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else seeds[0]}
     lines = [f"Figure {name} ({'; '.join(f'{key} {value}' for key, value in shown.items())})"]
     lines += [f"{'held' if held else 'NOT HELD'}: {claim}\n    {evidence}" for claim, held, evidence in verdicts]
     picture.with_suffix(".txt").write_text("\n".join([*lines, ""]), encoding="utf-8")
@@ -64,6 +64,10 @@ def _like(key: str, value: Any, preset: Mapping[str, Any]) -> Any:
     if isinstance(usual, list | tuple):
         values = value if isinstance(value, list | tuple) and value else [value]
         return [_like(key, item, {key: usual[0]}) for item in values]
+    if isinstance(usual, dict) and not isinstance(value, dict):
+        raise ValueError(f"`{key}` must be a mapping, like {usual}; got {value!r}.")
+    if isinstance(usual, bool):
+        return _checks.flag(key, value)
     if isinstance(usual, int):
         return _checks.integer(key, value, at_least=1)
     return _checks.number(key, value) if isinstance(usual, float) else value

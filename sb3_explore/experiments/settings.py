@@ -1,0 +1,161 @@
+"""The envs and methods of a study: their keys, their defaults, and the checks that need no model."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from importlib import import_module
+from typing import Any, Self
+
+import gymnasium as gym
+
+from sb3_explore import _checks
+from sb3_explore.bonuses import bonus_names
+from sb3_explore.experiments.algorithms import algorithm_class, algorithm_name
+
+
+@dataclass
+class _Entry:
+    """Plain data with a label. The label is only shown: changing it does not run anything again."""
+
+    label: str = field(default="", kw_only=True)
+
+    @classmethod
+    def parse(cls, entry: Any) -> Self:
+        """From a mapping of the fields, or from text, which is the first field."""
+        if isinstance(entry, str):
+            return cls(entry)  # type: ignore[call-arg]
+        keys = [item.name for item in fields(cls)]
+        if not isinstance(entry, Mapping):
+            raise ValueError(f"Expected a name, or a mapping with keys among {', '.join(keys)}; got {entry!r}.")
+        for key in entry:
+            _checks.choice("key", key, keys)
+        if keys[1] not in entry:
+            raise ValueError(f"{entry} lacks the key {keys[1]!r}.")
+        return cls(**{key: value for key, value in entry.items() if value is not None})
+
+    def settings(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "label"}
+
+    def _set_label(self, default: str) -> None:
+        if not (isinstance(self.label, str) and self.label.isprintable()):
+            raise ValueError(f"A label must be one line of text; got {self.label!r}. In YAML, put it in quotes.")
+        self.label = self.label or default
+
+
+@dataclass
+class Task(_Entry):
+    """An env of a study.
+
+    :param id: A Gymnasium id. ``module:Id`` imports the module first.
+    :param kwargs: Arguments of ``gym.make``, such as ``max_episode_steps``.
+    :param wrappers: Dotted paths of Gymnasium wrappers, or mappings of one such path to its arguments.
+    :param steps: The budget of each run on this env, instead of the study's.
+    """
+
+    id: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[Any] = field(default_factory=list)
+    steps: int | None = None
+
+    def __post_init__(self) -> None:
+        self.spec()
+        self.kwargs = _mapping("kwargs", self.kwargs)
+        self.wrappers = as_list(self.wrappers)
+        self.wrapper_classes()
+        self.steps = None if self.steps is None else _checks.integer("steps", self.steps, at_least=1)
+        self._set_label(_described(self.id.rpartition(":")[2], self.kwargs))
+
+    def spec(self) -> gym.envs.registration.EnvSpec:
+        module, _, name = str(self.id).rpartition(":")
+        if module:
+            import_module(module)
+        if name not in gym.registry:
+            hint = "An env that a module registers is written 'module:Id'."
+            raise ValueError(f"Unknown env {name!r}. {_checks.suggestion(name, gym.registry)} {hint}")
+        return gym.registry[name]
+
+    def wrapper_classes(self) -> list[tuple[Any, dict[str, Any]]]:
+        """Each wrapper, innermost first, with its arguments."""
+        classes = []
+        for entry in self.wrappers:
+            for path, kwargs in entry.items() if isinstance(entry, Mapping) else [(entry, {})]:
+                wrapper = _checks.imported("wrappers", str(path))
+                classes.append((wrapper, _checks.keywords(wrapper, kwargs or {})))
+        return classes
+
+
+@dataclass
+class Method(_Entry):
+    """A learner of a study, with or without a bonus.
+
+    :param algo: A name from ``sb3-explore list``, or the dotted path of an SB3 algorithm.
+    :param bonus: A bonus's name or dotted path, or ``none``.
+    :param weight: The bonus's weight.
+    :param bonus_kwargs: The bonus's arguments.
+    :param callback_kwargs: Further arguments of ``BonusCallback``.
+    :param algo_kwargs: The algorithm's arguments. Keys that end in ``_class`` or ``_fn`` take dotted paths.
+    :param policy: The policy's name; by default, the one that suits the observations.
+    :param n_envs: Copies of the env stepped together.
+    :param normalize: Put the envs in ``VecNormalize``.
+    """
+
+    algo: str
+    bonus: str = "none"
+    weight: float | None = None
+    bonus_kwargs: dict[str, Any] = field(default_factory=dict)
+    callback_kwargs: dict[str, Any] = field(default_factory=dict)
+    algo_kwargs: dict[str, Any] = field(default_factory=dict)
+    policy: str | None = None
+    n_envs: int = 1
+    normalize: bool = False
+
+    def __post_init__(self) -> None:
+        self.algo = algorithm_name(self.algo)
+        if not isinstance(self.bonus, str):
+            raise ValueError(f"`bonus` must be one name, dotted path or `none`; got {self.bonus!r}.")
+        if "." not in self.bonus and ":" not in self.bonus:
+            self.bonus = "none" if self.bonus.lower() == "none" else self.bonus
+            _checks.choice("bonus", self.bonus, ["none", *bonus_names()])
+        self.weight = None if self.weight is None else _checks.number("weight", self.weight)
+        self.bonus_kwargs = _mapping("bonus_kwargs", self.bonus_kwargs)
+        self.callback_kwargs = _mapping("callback_kwargs", self.callback_kwargs)
+        if self.bonus == "none" and (self.weight is not None or self.bonus_kwargs or self.callback_kwargs):
+            raise ValueError(f"A method with {self.algo} has the settings of a bonus, but no `bonus`. Name one.")
+        self.algo_kwargs = _mapping("algo_kwargs", self.algo_kwargs)
+        for key in self.algo_kwargs:
+            if key in ("seed", "policy", "env"):
+                raise ValueError(f"The study sets {key!r}. Take it out of `algo_kwargs`.")
+            _checks.choice(f"argument of {self.algo}", key, _parameters(algorithm_class(self.algo)))
+        self.n_envs = _checks.integer("n_envs", self.n_envs, at_least=1, at_most=1024)
+        self.normalize = _checks.flag("normalize", self.normalize)
+        self._set_label(self.algo if self.bonus == "none" else f"{self.algo} + {self.bonus}")
+
+    def learner(self) -> dict[str, Any]:
+        """The settings that a method shares with its control."""
+        return {key: getattr(self, key) for key in ("algo", "algo_kwargs", "policy", "n_envs", "normalize")}
+
+
+def as_list(value: Any) -> list[Any]:
+    """A list as it is, and a single item as a list of one."""
+    return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
+def _mapping(name: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"`{name}` must be a mapping of names to values; got {value!r}.")
+    return dict(value)
+
+
+def _described(name: str, kwargs: Mapping[str, Any]) -> str:
+    return f"{name} ({', '.join(f'{key}={value!r}' for key, value in kwargs.items())})" if kwargs else name
+
+
+def _parameters(cls: type) -> list[str]:
+    """The names that a constructor takes, following ``**kwargs`` up to the parents."""
+    names = []
+    for ancestor in cls.__mro__:
+        parameters = inspect.signature(ancestor).parameters.values()
+        names += [item.name for item in parameters if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)]
+        if not any(item.kind is item.VAR_KEYWORD for item in parameters):
+            break
+    return [name for name in dict.fromkeys(names) if not name.startswith("_")]

@@ -1,0 +1,158 @@
+"""Compare methods on envs over several seeds."""
+
+import inspect
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+import pandas as pd
+
+from sb3_explore import _checks
+from sb3_explore.bonuses.registry import bonus_factory, register_bonus
+from sb3_explore.experiments import tables
+from sb3_explore.experiments.algorithms import algorithm_class
+from sb3_explore.experiments.runner import Record, fingerprint, run_jobs
+from sb3_explore.experiments.settings import Method, Task, as_list
+from sb3_explore.experiments.study_file import read_study_file
+from sb3_explore.experiments.training import train, try_setup
+
+_STEPS = 50_000
+#: These take a gradient step at every env step, which makes a step about twenty times as dear as PPO's.
+_SLOW_ALGORITHMS, _SLOW_STEPS = {"sac", "td3", "ddpg", "tqc", "crossq"}, 20_000
+_MAX_SEEDS = 1000
+
+
+class Study:
+    """Every method on every env with every seed. Building one checks all its settings and trains nothing.
+
+    :param envs: Gymnasium ids, or mappings with the keys ``id``, ``kwargs``, ``wrappers``, ``steps`` and ``label``.
+    :param methods: Algorithms' names, or mappings with the keys ``algo``, ``bonus``, ``weight``, ``bonus_kwargs``,
+        ``callback_kwargs``, ``algo_kwargs``, ``policy``, ``n_envs``, ``normalize`` and ``label``.
+    :param seeds: How many, counted from 0, or a list of the seeds themselves; at most 1,000.
+    :param steps: The budget of each run. The default is 50,000, or 20,000 if a method is SAC or one like it.
+    :ivar records: After ``run``, the runner's record of each run.
+    """
+
+    def __init__(self, envs: Any, methods: Any, seeds: int | Sequence[int] = 5, steps: int | None = None) -> None:
+        self._tasks = [Task.parse(entry) for entry in as_list(envs)]
+        self._methods = [Method.parse(entry) for entry in as_list(methods)]
+        if isinstance(seeds, str) or not isinstance(seeds, Sequence):
+            seeds = range(_checks.integer("seeds", seeds, at_least=1, at_most=_MAX_SEEDS))
+        _checks.integer("the number of seeds", len(seeds), at_most=_MAX_SEEDS)
+        self._seeds = [_checks.integer("seeds", seed, at_least=0, at_most=2**31) for seed in seeds]
+        if steps is None:
+            steps = _SLOW_STEPS if any(method.algo in _SLOW_ALGORITHMS for method in self._methods) else _STEPS
+        steps = _checks.integer("steps", steps, at_least=1)
+        for task in self._tasks:
+            task.steps = task.steps or steps
+
+        _check_distinct("envs", [f"{task.label} with {task.steps} steps" for task in self._tasks], "its own `label`")
+        _check_distinct("methods", [method.label for method in self._methods], "its own `label`")
+        _check_distinct("seeds", self._seeds, "its own number")
+        for task, method in product(self._tasks, self._methods):
+            fingerprint([task.settings(), method.settings()])  # refuses what is not plain data
+            try_setup(task, method)
+        self.records: list[Record] = []
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
+        """The study in a YAML file whose keys are the constructor's arguments; ``overrides`` replace the file's."""
+        settings = read_study_file(path) | overrides
+        for key in settings:
+            _checks.choice("key", key, list(inspect.signature(cls).parameters))
+        for key in ("envs", "methods"):
+            if not settings.get(key):
+                raise ValueError(f"{path} lists no `{key}`.")
+        return cls(**{key: value for key, value in settings.items() if value is not None})
+
+    def run(
+        self,
+        folder: str | os.PathLike[str] = "results",
+        *,
+        n_jobs: int = 1,
+        address: str | None = None,
+        verbose: bool = True,
+    ) -> pd.DataFrame:
+        """Do the runs that ``folder`` lacks, and write a CSV file and a plot for each env.
+
+        :param folder: Root of the output. Finished runs are kept in ``runs`` beneath it, and reused.
+        :param n_jobs: Number of joblib processes; -1 is one per core.
+        :param address: Address of a Dask scheduler, to be used instead of joblib.
+        :param verbose: Show progress and print the tables. Failed runs are always reported, on stderr.
+        :return: A row per env and method.
+        """
+        # Seed by seed, so that what an interrupted study has finished covers every method.
+        grid = list(product(self._seeds, self._tasks, self._methods))
+        jobs = [
+            {"task": task.settings(), "method": method.settings(), "seed": seed, "code": _code_of(task, method)}
+            for seed, task, method in grid
+        ]
+        bonuses = {method.bonus: bonus_factory(method.bonus) for method in self._methods if method.bonus != "none"}
+        prepare = partial(_register, [task.spec() for task in self._tasks], bonuses)
+        self.records = run_jobs(
+            train, jobs, Path(folder, "runs"), n_jobs=n_jobs, address=address, progress=verbose, prepare=prepare
+        )
+        frames = []
+        for task in self._tasks:
+            runs: dict[str, list[Record]] = {method.label: [] for method in self._methods}
+            for (seed, its_task, method), record in zip(grid, self.records, strict=True):
+                if its_task is task:
+                    runs[method.label].append(record)
+                    if record["error"]:
+                        cause = record["error"].strip().splitlines()[-1]
+                        print(f"Failed: {method.label} on {task.label}, seed {seed}: {cause}", file=sys.stderr)
+            frames.append(self._report(task, runs, Path(folder), verbose))
+        return pd.concat(frames, ignore_index=True)
+
+    def _report(self, task: Task, runs: dict[str, list[Record]], folder: Path, verbose: bool) -> pd.DataFrame:
+        table = tables.make_table(task, self._methods, runs)
+        # The fingerprint keeps another comparison on the same env and budget from overwriting this one.
+        contents = fingerprint([vars(task), [vars(method) for method in self._methods], self._seeds])[:8]
+        stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', task.label).strip('-')[:80] or 'env'}_{task.steps}_{contents}"
+        csv, picture = folder / f"{stem}.csv", folder / f"{stem}.png"
+        tables.write_csv(table, csv)
+        tables.write_plot(task, runs, picture)
+        if verbose:
+            print(tables.format_table(table, len(self._seeds)), f"Wrote {csv} and {picture}\n", sep="\n")
+        return table
+
+
+def _check_distinct(name: str, items: list[Any], mend: str) -> None:
+    if not items:
+        raise ValueError(f"A study needs at least one entry in `{name}`.")
+    for item in items:
+        if items.count(item) > 1:
+            raise ValueError(f"`{name}` has {item!r} twice. Take one out, or give it {mend}.")
+
+
+def _code_of(task: Task, method: Method) -> str:
+    """A fingerprint of the env's registration and of the user's classes, so that editing one runs it again."""
+    spec = task.spec()
+    parts = [_checks.imported("entry_point", spec.entry_point), algorithm_class(method.algo)]
+    parts += [wrapper for wrapper, _ in task.wrapper_classes()]
+    parts += [] if method.bonus == "none" else [bonus_factory(method.bonus)]
+    registration = re.sub(r" at 0x\w+", "", repr([spec.kwargs, spec.max_episode_steps, spec.additional_wrappers]))
+    return fingerprint([registration, [_source(part) for part in parts]])
+
+
+def _source(thing: Any) -> str:
+    """The source of the module that defines ``thing``; of a script, only the definition, as the rest is the study."""
+    if getattr(thing, "__module__", "").startswith("sb3_explore."):
+        return ""  # covered by the version
+    with suppress(OSError, TypeError):  # a notebook's or a compiled class has no source
+        return inspect.getsource(thing if thing.__module__ == "__main__" else sys.modules[thing.__module__])
+    return ""
+
+
+def _register(specs: Iterable[gym.envs.registration.EnvSpec], bonuses: dict[str, Any]) -> None:
+    """Workers do not inherit what the user's script registered."""
+    gym.registry.update({spec.id: spec for spec in specs})
+    for name, factory in bonuses.items():
+        register_bonus(name, factory)

@@ -1,0 +1,143 @@
+"""One run of a study: a method on an env with one seed."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from sb3_explore import _checks
+from sb3_explore.callbacks import BonusCallback
+from sb3_explore.experiments.algorithms import algorithm_class
+from sb3_explore.experiments.settings import Method, Task
+
+_CURVE_POINTS = 50
+_LAST_EPISODES = 100
+_SMALLEST_CNN_IMAGE = 36
+
+
+def train(task: dict[str, Any], method: dict[str, Any], seed: int, code: str = "") -> dict[str, Any]:
+    """Train once, and sum up the task's returns. They are NaN if no episode ended.
+
+    :param code: A fingerprint of the user's code. It is here to be part of the stored run's key.
+    """
+    problem, episodes = Task.parse(task), _Episodes()
+    with _one_torch_thread(), _built(problem, Method.parse(method), seed) as (model, callbacks):
+        model.learn(task["steps"], [*callbacks, episodes])
+    return summarise(np.array(episodes.ends), np.array(episodes.returns), task["steps"])
+
+
+def summarise(ends: np.ndarray, returns: np.ndarray, budget: int) -> dict[str, Any]:
+    """The final return, the learning curve and its mean, from the step at which each episode ended and its return.
+
+    A point of the curve is the mean over the episodes that ended since the point before, or else that point again.
+    """
+    steps = np.linspace(0, budget, _CURVE_POINTS + 1)[1:]
+    curve, latest = [], np.nan
+    for group in np.split(returns, np.searchsorted(ends, steps[:-1], side="right")):
+        latest = group.mean() if len(group) else latest
+        curve.append(latest)
+    return {
+        "episodes": len(returns),
+        "final_return": returns[-_LAST_EPISODES:].mean() if len(returns) else np.nan,
+        "mean_return": np.nanmean(curve) if len(returns) else np.nan,
+        "steps": steps,
+        "curve": curve,
+    }
+
+
+def try_setup(task: Task, method: Method) -> None:
+    """Build all that a run needs, so that settings which cannot work fail before any training."""
+    try:
+        with _built(task, method, seed=None) as (model, callbacks):
+            model.set_logger(Logger(None, []))
+            for callback in callbacks:
+                callback.init_callback(model)
+    except (ValueError, TypeError, AssertionError, NotImplementedError, gym.error.Error) as error:
+        raise ValueError(f"{method.label} on {task.label}: {error}") from error
+
+
+class _Episodes(BaseCallback):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ends: list[int] = []
+        self.returns: list[float] = []
+
+    def _on_step(self) -> bool:
+        for info in self.locals["infos"]:
+            if "episode" in info:
+                self.ends.append(self.num_timesteps)
+                self.returns.append(float(info["episode"]["r"]))
+        return True
+
+
+@contextmanager
+def _built(task: Task, method: Method, seed: int | None) -> Iterator[tuple[BaseAlgorithm, list[BaseCallback]]]:
+    callbacks: list[BaseCallback] = []
+    if method.bonus != "none":
+        callbacks.append(BonusCallback(method.bonus, method.weight, method.bonus_kwargs, **method.callback_kwargs))
+    algorithm, kwargs = algorithm_class(method.algo), _with_classes(method.algo_kwargs)
+    with closing(_make_envs(task, method, seed)) as envs:
+        policy = method.policy or _default_policy(algorithm, envs.observation_space)
+        policy_class = algorithm.policy_aliases[_checks.choice("policy", policy, algorithm.policy_aliases)]
+        _checks.keywords(policy_class, kwargs.get("policy_kwargs") or {})
+        yield algorithm(policy, envs, seed=seed, **kwargs), callbacks
+
+
+def _make_envs(task: Task, method: Method, seed: int | None) -> VecEnv:
+    def wrap(env: gym.Env) -> gym.Env:
+        for wrapper, kwargs in task.wrapper_classes():
+            env = wrapper(env, **kwargs)
+        return env
+
+    entry_point = _checks.imported("entry_point", task.spec().entry_point)
+    if isinstance(entry_point, type):
+        own = set(task.kwargs) - {"max_episode_steps", "disable_env_checker"}
+        _checks.keywords(entry_point, dict.fromkeys(own))
+    # SB3 puts its Monitor beneath the wrappers, so the returns are the task's whatever they do to the reward.
+    envs = make_vec_env(lambda: gym.make(task.id, **task.kwargs), method.n_envs, seed, wrapper_class=wrap)
+    if method.normalize:
+        return VecNormalize(envs, gamma=method.algo_kwargs.get("gamma", 0.99))
+    return envs
+
+
+def _default_policy(algorithm: Any, space: spaces.Space) -> str:
+    if isinstance(space, spaces.Dict):
+        prefix = "MultiInput"
+    else:
+        prefix = "Cnn" if is_image_space(space) and sorted(space.shape or ())[1] >= _SMALLEST_CNN_IMAGE else "Mlp"
+    names = list(algorithm.policy_aliases)
+    return next((name for name in names if name.startswith(prefix)), names[0])
+
+
+def _with_classes(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """What SB3 takes and plain data cannot hold: classes, and the tuple of ``train_freq``."""
+    result = dict(kwargs)
+    for key, value in kwargs.items():
+        if isinstance(value, dict):
+            result[key] = _with_classes(value)
+        elif str(key).endswith(("_class", "_fn")):
+            result[key] = _checks.imported(key, value)
+        elif key == "train_freq" and isinstance(value, list):
+            result[key] = tuple(value)
+    return result
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """Torch's own pool is beyond the runner's limit on threads, and its size changes the order of sums."""
+    threads = th.get_num_threads()
+    th.set_num_threads(1)
+    try:
+        yield
+    finally:
+        th.set_num_threads(threads)

@@ -1,0 +1,34 @@
+import pytest
+
+from sb3_explore.experiments.study_file import read_study_file
+
+TEXT = "envs: [CartPole-v1]  # café\nmethods:\n  - {algo: dqn, algo_kwargs: {learning_rate: 3e-4, buffer_size: 1e5}}\n"
+DATA = {
+    "envs": ["CartPole-v1"],
+    "methods": [{"algo": "dqn", "algo_kwargs": {"learning_rate": 0.0003, "buffer_size": 100_000}}],
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
+    path = tmp_path / "study.yml"
+    path.write_text(TEXT, encoding=encoding, newline=newline)
+    assert repr(read_study_file(path)) == repr(DATA)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"seeds: 1\nsteps: 5\nseeds: 2", "line 3.*'seeds' is given twice"),
+        (b"envs:\n\t- a", "line 2"),
+        (b"", "must hold a mapping"),
+        (b"format: 2", "Upgrade"),
+        (b"envs: !!python/object/apply:print [1]", "invalid YAML"),
+        (TEXT.encode("cp1252"), "Save it as UTF-8"),
+    ],
+)
+def test_a_bad_file_names_the_cause(tmp_path, content, message):
+    (tmp_path / "study.yml").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        read_study_file(tmp_path / "study.yml")
