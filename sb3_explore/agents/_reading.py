@@ -65,6 +65,10 @@ class RewardRange:
                 "Widen `reward_range`, or leave it out to have it follow the rewards seen."
             )
 
+    def is_inferred(self) -> bool:
+        """Whether the width of :meth:`bounds` comes from the rewards seen, rather than from the user or the default."""
+        return not self.stated and (self.low < self.high or (self.has_terminated and self.low != 0))
+
     def bounds(self) -> tuple[float, float]:
         """``low < high``, holding the zero that a terminated episode earns for each step that is left.
 

@@ -33,8 +33,8 @@ def _expected(model: Model, row: int, values: np.ndarray) -> float:
 @njit(cache=True)
 def expectation(model: Model, stage: int, values: np.ndarray) -> np.ndarray:
     """p V (Domingues 2022, eq. 3.14), of shape (S, A). Termination is worth zero."""
-    n_stages, n_states, n_actions = model.rewards.shape
-    first = stage % n_stages * n_states * n_actions
+    _, n_states, n_actions = model.rewards.shape
+    first = stage * n_states * n_actions % (len(model.offsets) - 1)  # only the rewards may depend on the stage
     result = np.empty(n_states * n_actions)
     for pair in range(len(result)):
         result[pair] = _expected(model, first + pair, values)

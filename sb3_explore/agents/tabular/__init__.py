@@ -1,0 +1,9 @@
+"""Agents for finite observation spaces."""
+
+from sb3_explore.agents.tabular.bpi_ucbvi import BPIUCBVI
+from sb3_explore.agents.tabular.optql import OptQL
+from sb3_explore.agents.tabular.psrl import PSRL
+from sb3_explore.agents.tabular.reward_free import RFUCRL, RFExpress
+from sb3_explore.agents.tabular.ucbvi import UCBVI
+
+__all__ = ["BPIUCBVI", "PSRL", "RFUCRL", "UCBVI", "OptQL", "RFExpress"]

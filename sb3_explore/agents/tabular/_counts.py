@@ -1,0 +1,113 @@
+"""The empirical model (Domingues 2022, eq. 3.16), whose memory follows the transitions seen and not S^2 A H.
+
+A row is a (layer, state, action). There is a layer for each stage, or one for all of them. Termination leads to an
+extra state, numbered S.
+"""
+
+import numpy as np
+from numba import njit
+
+from sb3_explore.mdp._dynamic_programming import Model
+
+#: (visits, mean rewards, spans, successors, counts, probabilities). Row i owns the entries spans[i, 0] to spans[i, 1]
+#: of the last three. It is a plain tuple, and its indices are unsigned, because numba handles those much faster.
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+BYTES_PER_ROW = 24
+
+
+@njit(cache=True)
+def _record(arrays: Arrays, used: int, row: int, reward: float, successor: int) -> int:
+    """Count one transition, and return the number of entries now in use."""
+    visits, rewards, spans, successors, counts, probabilities = arrays
+    visits[row] += 1
+    rewards[row] += (reward - rewards[row]) / visits[row]
+    first, end = np.int64(spans[row, 0]), np.int64(spans[row, 1])
+    entry = first
+    while entry < end and successors[entry] != successor:
+        entry += 1
+    if entry == end:
+        size = end - first
+        if size & (size - 1) == 0:  # a row's room is a power of two; when that is full, the row moves to twice as much
+            for offset in range(size):
+                successors[used + offset], counts[used + offset] = successors[first + offset], counts[first + offset]
+            first, entry, used = used, used + size, used + max(2 * size, 1)
+        successors[entry], end = successor, entry + 1
+        spans[row, 0], spans[row, 1] = first, end
+    counts[entry] += 1
+    for entry in range(first, end):
+        probabilities[entry] = counts[entry] / visits[row]
+    return used
+
+
+@njit(cache=True, inline="always")
+def expected(arrays: Arrays, row: int, values: np.ndarray) -> float:
+    """p V under the estimated transitions (eq. 3.14)."""
+    _, _, spans, successors, _, probabilities = arrays
+    total = 0.0
+    for entry in range(spans[row, 0], spans[row, 1]):
+        total += probabilities[entry] * values[successors[entry]]
+    return total
+
+
+@njit(cache=True, inline="always")
+def variance(arrays: Arrays, row: int, values: np.ndarray, mean: float) -> float:
+    """The variance of V under the estimated transitions, given its mean."""
+    _, _, spans, successors, _, probabilities = arrays
+    total = 0.0
+    for entry in range(spans[row, 0], spans[row, 1]):
+        total += probabilities[entry] * (values[successors[entry]] - mean) ** 2
+    return total
+
+
+class Counts:
+    """Visits, mean rewards and successors of each row."""
+
+    def __init__(self, n_layers: int, n_states: int, n_actions: int) -> None:
+        self.shape = (n_layers, n_states, n_actions)
+        n_rows = n_layers * n_states * n_actions
+        self.used = 0
+        pool = (np.zeros(0, np.uint32), np.zeros(0), np.zeros(0))
+        self.arrays: Arrays = (np.zeros(n_rows, np.int64), np.zeros(n_rows), np.zeros((n_rows, 2), np.uint32), *pool)
+        self._roomy_until = -1
+
+    @property
+    def visits(self) -> np.ndarray:
+        return self.arrays[0].reshape(self.shape)
+
+    @property
+    def rewards(self) -> np.ndarray:
+        return self.arrays[1].reshape(self.shape)
+
+    def record(self, row: int, reward: float, successor: int) -> None:
+        if self.used > self._roomy_until:
+            self._grow()
+        self.used = _record(self.arrays, self.used, row, reward, successor)
+
+    def model(self, rewards: np.ndarray, final_reward: float) -> Model:
+        """The estimate as a model with S + 1 states, in which an untried action earns nothing from then on.
+
+        :param rewards: Shape (stages, S, A); there may be more stages than layers.
+        :param final_reward: What each step pays after termination.
+        """
+        n_layers, n_states, n_actions = self.shape
+        visits, _, spans, successors, _, probabilities = self.arrays
+        # The extra state's rows all point at one more entry, which leads back to it.
+        loops = np.broadcast_to([self.used, self.used + 1], (n_layers, 1, n_actions, 2))
+        first, end = np.concatenate([spans.reshape(*self.shape, 2), loops], axis=1).reshape(-1, 2).T
+        offsets = np.r_[0, np.cumsum(end - first)]
+        entries = np.repeat(first - offsets[:-1], end - first) + np.arange(offsets[-1])
+        final_rewards = np.full((len(rewards), 1, n_actions), final_reward)
+        return Model(
+            np.concatenate([rewards * (visits > 0).reshape(self.shape), final_rewards], axis=1),
+            offsets,
+            np.r_[successors[: self.used].astype(np.int64), n_states][entries],
+            np.r_[probabilities[: self.used], 1.0][entries],
+        )
+
+    def _grow(self) -> None:
+        """Make sure of room for the longest row to move."""
+        margin = 2 * (self.shape[1] + 1)
+        pool = [np.pad(array[: self.used], (0, self.used + 2 * margin)) for array in self.arrays[3:]]
+        self.arrays = (*self.arrays[:3], *pool)  # type: ignore[assignment]
+        self._roomy_until = len(pool[0]) - margin

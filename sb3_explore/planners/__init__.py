@@ -1,0 +1,9 @@
+"""Planners on a generative model, or on a fixed batch."""
+
+from sb3_explore.planners.base import GenerativeModel
+from sb3_explore.planners.kbrl import KBRL
+from sb3_explore.planners.mbqvi import MBQVI
+from sb3_explore.planners.smooth_cruiser import SmoothCruiser
+from sb3_explore.planners.sparse_sampling import SparseSampling
+
+__all__ = ["KBRL", "MBQVI", "GenerativeModel", "SmoothCruiser", "SparseSampling"]
