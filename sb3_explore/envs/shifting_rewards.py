@@ -76,7 +76,7 @@ class ShiftingRewards(MovingPoint):
         return self._optima[phase]
 
     def variation(self, n_episodes: int) -> float:
-        """The variation Delta of Definition 4.11 over the first ``n_episodes``. Only the rewards add to it."""
+        """The variation Delta of Definition 4.11 over ``n_episodes``, a change after the last included."""
         last_phase = self._phase_of(_checks.integer("n_episodes", n_episodes, at_least=1))
         rewards = np.array([_mesh_rewards(phase) for phase in range(last_phase + 1)])
         return self.horizon * variation(rewards[:, None])
