@@ -53,7 +53,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = _parser().parse_args(arguments)
         return options.command(options) or 0
     except KeyboardInterrupt:
-        print("Interrupted. Finished runs are kept: the same command resumes.", file=sys.stderr)
+        print(
+            "Interrupted. `compare` and `reproduce` keep their finished runs, and resume when run again.",
+            file=sys.stderr,
+        )
         return 130
     except (ValueError, TypeError, OSError, ModuleNotFoundError) as error:
         if os.environ.get("SB3_EXPLORE_TRACEBACK"):
@@ -136,14 +139,12 @@ def _parser() -> argparse.ArgumentParser:
 
 def _demo(options: argparse.Namespace) -> None:
     """Train PPO on nine rooms with and without AKBX, and draw where each went."""
+    given = _given({"steps": options.steps, "seed": options.seed})
+    numbers = {key: _checks.integer(key, value, at_least=int(key == "steps")) for key, value in given.items()}
+
     from sb3_explore.experiments.demo import run_demo
 
-    given = {"steps": options.steps, "seed": options.seed}
-    least = {"steps": 1, "seed": 0}
-    run_demo(
-        options.folder,
-        **{key: _checks.integer(key, value, at_least=least[key]) for key, value in _given(given).items()},
-    )
+    run_demo(options.folder, **numbers)
 
 
 def _list(options: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ import gymnasium as gym
 import yaml
 
 from sb3_explore import _checks
-from sb3_explore.experiments.algorithms import AGENTS, algorithm_class
+from sb3_explore.experiments.algorithms import AGENTS, algorithm_class, policy_names
 
 _DEFAULT_STEPS = 100_000
 
@@ -38,7 +38,7 @@ def launch(command: str, arguments: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         if command == "train" and known.algo in AGENTS and known.conf_file is None:
             # The Zoo insists on a file, and has none for these agents.
-            policy = next(iter(ALGOS[known.algo].policy_aliases))
+            policy = policy_names(ALGOS[known.algo])[0]
             defaults = Path(folder, "defaults.yml")
             defaults.write_text(yaml.safe_dump({"default": {"policy": policy, "n_timesteps": _DEFAULT_STEPS}}))
             arguments = [*arguments, "--conf-file", str(defaults)]

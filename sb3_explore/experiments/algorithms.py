@@ -32,3 +32,8 @@ def algorithm_name(name: Any) -> str:
 def algorithm_class(name: str) -> Any:
     """The class behind a known name or a dotted path."""
     return _checks.imported("algo", ALGORITHMS.get(name, name))
+
+
+def policy_names(algorithm: Any) -> list[str]:
+    """The policies that an algorithm's class takes by name. A provable agent has one, with no class behind it."""
+    return list(algorithm.policy_aliases) or [algorithm._policy_name]

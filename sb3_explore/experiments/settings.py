@@ -78,7 +78,8 @@ class Task(_Entry):
         """Each wrapper, innermost first, with its arguments."""
         classes = []
         for entry in self.wrappers:
-            for path, kwargs in entry.items() if isinstance(entry, Mapping) else [(entry, {})]:
+            arguments: Mapping[Any, Any] = entry if isinstance(entry, Mapping) else {str(entry): {}}
+            for path, kwargs in arguments.items():
                 wrapper = _checks.imported("wrappers", str(path))
                 classes.append((wrapper, _checks.keywords(wrapper, kwargs or {})))
         return classes

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -13,9 +14,10 @@ from typing import Any, Self
 
 import gymnasium as gym
 import pandas as pd
+from gymnasium.envs.registration import EnvSpec
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.registry import bonus_factory, register_bonus
+from sb3_explore.bonuses.registry import bonus_factory, bonus_names, register_bonus
 from sb3_explore.experiments import tables
 from sb3_explore.experiments.algorithms import algorithm_class
 from sb3_explore.experiments.runner import Record, fingerprint, run_jobs
@@ -94,8 +96,9 @@ class Study:
             {"task": task.settings(), "method": method.settings(), "seed": seed, "code": _code_of(task, method)}
             for seed, task, method in grid
         ]
-        bonuses = {method.bonus: bonus_factory(method.bonus) for method in self._methods if method.bonus != "none"}
-        prepare = partial(_register, [task.spec() for task in self._tasks], bonuses)
+        names = {method.bonus for method in self._methods} & set(bonus_names())
+        specs = [_portable(task.spec()) for task in self._tasks]
+        prepare = partial(_register, specs, {name: bonus_factory(name) for name in names})
         self.records = run_jobs(
             train, jobs, Path(folder, "runs"), n_jobs=n_jobs, address=address, progress=verbose, prepare=prepare
         )
@@ -151,7 +154,13 @@ def _source(thing: Any) -> str:
     return ""
 
 
-def _register(specs: Iterable[gym.envs.registration.EnvSpec], bonuses: dict[str, Any]) -> None:
+def _portable(spec: EnvSpec) -> EnvSpec:
+    """A worker has another ``__main__``, so a class of the user's script must travel itself, not by name."""
+    in_script = str(spec.entry_point).startswith("__main__:")
+    return replace(spec, entry_point=_checks.imported("entry_point", spec.entry_point)) if in_script else spec
+
+
+def _register(specs: Iterable[EnvSpec], bonuses: dict[str, Any]) -> None:
     """Workers do not inherit what the user's script registered."""
     gym.registry.update({spec.id: spec for spec in specs})
     for name, factory in bonuses.items():

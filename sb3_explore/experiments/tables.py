@@ -87,7 +87,8 @@ def _scores(records: list[Record], name: str) -> list[Any]:
 
 
 def _control(method: Method, methods: Sequence[Method]) -> Method | None:
-    """The same learner with no bonus if the study has it, and otherwise the first method."""
-    plain = [other for other in methods if other.bonus == "none" and other.learner() == method.learner()]
-    control = plain[0] if plain and plain[0] is not method else methods[0]
+    """The same learner with no bonus if the study has it, or else the first method with none, or else the first."""
+    plain = [other for other in methods if other.bonus == "none"]
+    same = [other for other in plain if other.learner() == method.learner() and method.bonus != "none"]
+    control = [*same, *plain, *methods][0]
     return None if control is method else control

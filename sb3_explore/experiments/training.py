@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_explore import _checks
 from sb3_explore.callbacks import BonusCallback
-from sb3_explore.experiments.algorithms import algorithm_class
+from sb3_explore.experiments.algorithms import algorithm_class, policy_names
 from sb3_explore.experiments.settings import Method, Task
 
 _CURVE_POINTS = 50
@@ -88,8 +88,8 @@ def _built(task: Task, method: Method, seed: int | None) -> Iterator[tuple[BaseA
     algorithm, kwargs = algorithm_class(method.algo), _with_classes(method.algo_kwargs)
     with closing(_make_envs(task, method, seed)) as envs:
         policy = method.policy or _default_policy(algorithm, envs.observation_space)
-        policy_class = algorithm.policy_aliases[_checks.choice("policy", policy, algorithm.policy_aliases)]
-        _checks.keywords(policy_class, kwargs.get("policy_kwargs") or {})
+        if _checks.choice("policy", policy, policy_names(algorithm)) in algorithm.policy_aliases:
+            _checks.keywords(algorithm.policy_aliases[policy], kwargs.get("policy_kwargs") or {})
         yield algorithm(policy, envs, seed=seed, **kwargs), callbacks
 
 
@@ -115,7 +115,7 @@ def _default_policy(algorithm: Any, space: spaces.Space) -> str:
         prefix = "MultiInput"
     else:
         prefix = "Cnn" if is_image_space(space) and sorted(space.shape or ())[1] >= _SMALLEST_CNN_IMAGE else "Mlp"
-    names = list(algorithm.policy_aliases)
+    names = policy_names(algorithm)
     return next((name for name in names if name.startswith(prefix)), names[0])
 
 

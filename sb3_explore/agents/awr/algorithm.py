@@ -1,5 +1,6 @@
 """Advantage-weighted regression as an SB3 algorithm."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -147,7 +148,7 @@ class AWR(OffPolicyAlgorithm):
         in_critic = set(critic.parameters())
         groups = [[weight for weight in policy.parameters() if weight not in in_critic], list(critic.parameters())]
         # On networks this small Adam's loop over the tensors costs as much as the gradient, unless it is fused.
-        fused = {"fused": True} if policy.optimizer_class is th.optim.Adam else {}
+        fused: dict[str, Any] = {"fused": True} if policy.optimizer_class is th.optim.Adam else {}
         policy.optimizer = policy.optimizer_class(
             [{"params": group} for group in groups], **fused | policy.optimizer_kwargs
         )
@@ -170,42 +171,48 @@ class AWR(OffPolicyAlgorithm):
             buffer.dones[last] = 1
         return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
 
-    def train(self, gradient_steps: int, batch_size: int | None) -> None:
-        """One update. ``gradient_steps`` is not used: the actor and the critic have their own numbers."""
+    def train(self, gradient_steps: int, batch_size: int) -> None:
+        """One update. SB3 passes the two arguments; the numbers of steps and the batch size are the model's own."""
         actor_group, critic_group = self.policy.optimizer.param_groups
         actor_group["lr"] = self.lr_schedule(max(self._current_progress_remaining, 0))
         critic_group["lr"] = self.critic_learning_rate
         data = Trajectories(self.replay_buffer)
         rewards = self._rewards(data)
-
-        targets = th.as_tensor(self._returns(data, rewards), device=self.device)
-        self.policy.set_training_mode(True)
-        critic_losses = []
-        for rows in data.minibatches(self.critic_steps, batch_size):
-            predictions = self.policy.predict_values(self._policy_input(data.observations(rows))).flatten()
-            critic_losses.append(self._descend(th.nn.functional.mse_loss(predictions, targets[rows])))
-
+        critic_loss = self._fit(self._critic_loss, data, self._returns(data, rewards), self.critic_steps)
         returns, values = self._returns(data, rewards), self._values(data, data.observations)
-        weights = th.as_tensor(
-            advantage_weights(returns - values, self.temperature, self.max_weight), device=self.device
-        )
-        self.policy.set_training_mode(True)
-        actor_losses = []
-        for rows in data.minibatches(self.actor_steps, batch_size):
-            distribution = self.policy.get_distribution(self._policy_input(data.observations(rows)))
-            actions = th.as_tensor(data.actions(rows), dtype=th.float32, device=self.device).reshape(len(rows), -1)
-            log_prob = distribution.log_prob(
-                actions.flatten() if isinstance(self.action_space, spaces.Discrete) else actions
-            )
-            actor_losses.append(self._descend(-(weights[rows] * log_prob).mean()))
-        self.policy.set_training_mode(False)
+        weights = advantage_weights(returns - values, self.temperature, self.max_weight)
+        actor_loss = self._fit(self._actor_loss, data, weights, self.actor_steps)
 
         self._n_updates += 1
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/learning_rate", actor_group["lr"])
-        self.logger.record("train/critic_loss", th.stack(critic_losses).mean().item())
-        self.logger.record("train/actor_loss", th.stack(actor_losses).mean().item())
+        self.logger.record("train/critic_loss", critic_loss)
+        self.logger.record("train/actor_loss", actor_loss)
         self.logger.record("train/explained_variance", explained_variance(values, returns))
+
+    def _fit(self, loss_of: Callable[..., th.Tensor], data: Trajectories, labels: np.ndarray, steps: int) -> float:
+        """Descend a loss of the observations, the actions and a label per row, and return its mean."""
+        self.policy.set_training_mode(True)
+        losses = []
+        for rows in data.minibatches(steps, self.batch_size):
+            observations = self._policy_input(data.observations(rows))
+            loss = loss_of(observations, data.actions(rows), th.as_tensor(labels[rows], device=self.device))
+            # The other network's gradients are now None, so the optimiser passes over it.
+            self.policy.optimizer.zero_grad()
+            loss.backward()
+            self.policy.optimizer.step()
+            losses.append(loss.detach())
+        self.policy.set_training_mode(False)
+        return th.stack(losses).mean().item()
+
+    def _critic_loss(self, observations: PyTorchObs, actions: np.ndarray, returns: th.Tensor) -> th.Tensor:
+        return th.nn.functional.mse_loss(self.policy.predict_values(observations).flatten(), returns)
+
+    def _actor_loss(self, observations: PyTorchObs, actions: np.ndarray, weights: th.Tensor) -> th.Tensor:
+        distribution = self.policy.get_distribution(observations)
+        flat = actions if isinstance(self.action_space, spaces.Discrete) else actions.reshape(len(actions), -1)
+        log_probabilities = distribution.log_prob(th.as_tensor(flat, dtype=th.float32, device=self.device))
+        return -(weights * log_probabilities).mean()
 
     def _rewards(self, data: Trajectories) -> np.ndarray:
         normalizer = self._vec_normalize_env
@@ -213,17 +220,15 @@ class AWR(OffPolicyAlgorithm):
         return rewards + data.bonuses()
 
     def _returns(self, data: Trajectories, rewards: np.ndarray) -> np.ndarray:
-        in_order = (
-            array[data.rows]
-            for array in (rewards, self._values(data, data.next_observations), data.terminated, data.truncated)
+        rows, next_values = data.rows, self._values(data, data.next_observations)
+        returns = np.empty(rows.size, np.float32)
+        returns[rows] = lambda_returns(
+            rewards[rows], next_values[rows], data.terminated[rows], data.truncated[rows], self.gamma, self.td_lambda
         )
-        returns = np.empty(data.rows.size, np.float32)
-        returns[data.rows] = lambda_returns(*in_order, self.gamma, self.td_lambda)
         return returns
 
     @th.no_grad()
-    def _values(self, data: Trajectories, observations: Any) -> np.ndarray:
-        self.policy.set_training_mode(False)
+    def _values(self, data: Trajectories, observations: Callable[[np.ndarray], Any]) -> np.ndarray:
         return data.evaluate(
             lambda rows: self.policy.predict_values(self._policy_input(observations(rows))).flatten().cpu().numpy(),
             observations,
@@ -233,13 +238,6 @@ class AWR(OffPolicyAlgorithm):
         if self._vec_normalize_env is not None:
             observations = self._vec_normalize_env.normalize_obs(observations)
         return obs_as_tensor(observations, self.device)
-
-    def _descend(self, loss: th.Tensor) -> th.Tensor:
-        # The other network's gradients are None after zero_grad, so the optimiser passes over it.
-        self.policy.optimizer.zero_grad()
-        loss.backward()
-        self.policy.optimizer.step()
-        return loss.detach()
 
     @th.no_grad()
     def _sample_action(

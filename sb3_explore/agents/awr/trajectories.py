@@ -38,7 +38,13 @@ class Trajectories:
         buffer: Any = self._buffer
         if not hasattr(buffer, "intrinsic_rewards"):
             return np.zeros_like(self.rewards)
-        inputs = [self.observations, self.actions, self.next_observations, self.terminated.take, self.truncated.take]
+        inputs: list[Any] = [
+            self.observations,
+            self.actions,
+            self.next_observations,
+            self.terminated.take,
+            self.truncated.take,
+        ]
         return self.evaluate(
             lambda rows: buffer.intrinsic_rewards(*np.divmod(rows, buffer.n_envs)).astype(np.float32),
             *([] if buffer.has_episodic else inputs),

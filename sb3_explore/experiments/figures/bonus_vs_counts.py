@@ -34,7 +34,7 @@ def run(alpha: float, seed: int, blocks: int, block_steps: int, **bonus_kwargs: 
 
 def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
     figure.set_size_inches(9, 5.6)
-    correlations, slopes = {}, {}
+    correlations, slopes, extremes = {}, {}, {}
     for alpha, (left, middle, right) in zip(_ALPHAS, figure.subplots(2, 3, width_ratios=[1, 1, 1.4]), strict=True):
         runs = [record["result"] for record in records if record["settings"]["alpha"] == alpha]
         pairs = [_visited(**result) for result in runs]
@@ -52,6 +52,7 @@ def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
         middle.set(title="bonus")
         right.set(xlabel="visits n", ylabel="bonus")
         right.legend()
+        extremes[alpha] = f"{bonuses.min():.4g} to {bonuses.max():.4g}"
 
     ranks = "; ".join(f"{', '.join(f'{r:.2f}' for r in correlations[alpha])} for alpha {alpha:g}" for alpha in _ALPHAS)
     fitted = "log-log slope " + " and ".join(f"{slopes[alpha]:.2g} for alpha {alpha:g}" for alpha in _ALPHAS)
@@ -65,7 +66,7 @@ def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
         Verdict(
             "It behaves as 1/n^alpha (slope within a third of -alpha).",
             all(abs(slope + alpha) <= alpha / 3 for alpha, slope in slopes.items()),
-            fitted,
+            f"{fitted}; the bonus spans {' and '.join(extremes.values())}",
         ),
     ]
 
