@@ -9,10 +9,9 @@ import numpy as np
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
-from sb3_explore import FLSVI, FiniteMDP
+from sb3_explore import FLSVI, FiniteMDP, RegretCallback
 from sb3_explore.agents.lsvi.base import LSVIAgent
 from sb3_explore.agents.lsvi.epsilon_greedy import EpsilonGreedyLSVI
-from sb3_explore.callbacks.regret import RegretCallback
 from sb3_explore.experiments.runner import results, run_jobs
 from sb3_explore.experiments.statistics import bootstrap_interval
 
@@ -45,7 +44,8 @@ def sampled_return(method: str, seed: int, env: str, steps: int) -> dict[str, fl
     agent = make_agent(method, training, seed).learn(steps)
     evaluation.reset(seed=seed + 1000)
     returns, _ = evaluate_policy(agent, evaluation, n_eval_episodes=10, return_episode_rewards=True)
-    return {"recommended": float(np.mean(returns)), "last 10 played": np.mean(training.get_episode_rewards()[-10:])}
+    played = training.get_episode_rewards()[-10:]
+    return {"recommended": float(np.mean(returns)), "last 10 played": float(np.mean(played))}
 
 
 def report(function: Callable[..., Any], n_seeds: int, methods: tuple[str, ...] = METHODS, **settings: Any) -> None:
@@ -59,7 +59,8 @@ def report(function: Callable[..., Any], n_seeds: int, methods: tuple[str, ...] 
 
 
 def river() -> None:
-    report(exact_value, 10, env="Explore/RiverSwim-v0", steps=60_000, horizon=20)
+    report(exact_value, 10, METHODS[:2], env="Explore/RiverSwim-v0", steps=60_000, horizon=20)
+    report(exact_value, 5, METHODS[2:], env="Explore/RiverSwim-v0", steps=60_000, horizon=20)
 
 
 def linear() -> None:
@@ -76,7 +77,7 @@ def car() -> None:
 def others() -> None:
     report(exact_value, 5, METHODS[:2], env="FrozenLake-v1", steps=20_000, horizon=100)
     report(exact_value, 5, METHODS[:2], env="CliffWalking-v1", steps=10_000, horizon=100)
-    report(sampled_return, 5, env="CartPole-v1", steps=5_000)
+    report(sampled_return, 5, METHODS[::2], env="CartPole-v1", steps=5_000)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 from rlberry.agents.features import FeatureMap
 from rlberry.agents.linear import LSVIUCBAgent
 from rlberry.envs.finite import GridWorld
+from rlberry.utils.logging import set_level
 
 
 class OneHot(FeatureMap):
@@ -28,6 +29,7 @@ def seconds(episodes: int) -> float:
 
 
 if __name__ == "__main__":
+    set_level("ERROR")
     seconds(3)  # compiles
     grid = GridWorld(3, 3, walls=())
     print(json.dumps({"seconds": seconds(int(sys.argv[1])), "P": grid.P.tolist(), "R": grid.R.tolist()}))

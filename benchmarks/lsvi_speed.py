@@ -38,10 +38,11 @@ def against_rlberry(python: str) -> None:
 
 
 def growth() -> None:
-    for name, kwargs in (("Explore/RiverSwim-v0", {}), ("Explore/LinearMDP-v0", {"n_states": 1000})):
-        agent = LSVIUCB("LSVIPolicy", gym.make(name, **kwargs), seed=100).learn(100)
+    envs = {"RiverSwim": gym.make("Explore/RiverSwim-v0"), "LinearMDP": gym.make("Explore/LinearMDP-v0", n_states=1000)}
+    for name, env in envs.items():
+        agent = LSVIUCB("LSVIPolicy", env, seed=100).learn(100)
         blocks = [seconds(agent, 1000 * agent.horizon) for _ in range(5)]
-        print(name, kwargs, "ms an episode, by thousands of episodes:", np.round(blocks, 2))
+        print(name, "ms an episode, by thousands of episodes:", np.round(blocks, 2))
     car = FLSVI("LSVIPolicy", "MountainCar-v0", seed=100).learn(1)
     totals = np.cumsum([seconds(car, steps) for steps in (5000, 5000, 10_000)])
     print("MountainCar-v0, seconds to 5,000, 10,000 and 20,000 steps:", np.round(totals, 1))

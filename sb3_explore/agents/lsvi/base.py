@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -44,7 +44,7 @@ class LSVIAgent(EpisodicAgent):
     """
 
     _policy_name = "LSVIPolicy"
-    _fixed: tuple[str, ...] = ("stage_dependent",)  # type: ignore[misc]
+    _fixed: ClassVar[tuple[str, ...]] = ("stage_dependent",)
     stage_dependent = False
 
     def __init__(

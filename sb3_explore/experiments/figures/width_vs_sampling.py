@@ -18,8 +18,8 @@ from sb3_explore.experiments.figures import Verdict
 from sb3_explore.experiments.statistics import bootstrap_difference, bootstrap_interval, interquartile_mean
 
 SCALES = {
-    "quick": {"seeds": 3, "episodes": 300, "scales": [0.25, 1.0], "samples": [1, 4]},
-    "paper": {"seeds": 10, "episodes": 500, "scales": [0.0625, 0.25, 1.0, 4.0], "samples": [1, 4, 16]},
+    "quick": {"seeds": 3, "episodes": 200, "scales": [0.25, 1.0], "samples": [1, 4]},
+    "paper": {"seeds": 10, "episodes": 300, "scales": [0.0625, 0.25, 1.0, 4.0], "samples": [1, 4, 16]},
 }
 
 # The analysis takes the range of the rewards as known.
@@ -50,13 +50,10 @@ def jobs(seeds: range, episodes: int, scales: Sequence[float], samples: Sequence
 
 def run(env: str, method: str, n_samples: int, scale: float, episodes: int, seed: int) -> float:
     """The exact regret of the policies played. ``scale`` multiplies the default width, as a bonus or a deviation."""
-    kind, kwargs = (
-        _CONTROLS
-        | {
-            "width": (FLSVI, {"radius": RADIUS * scale**2}),
-            "sampling": (FLSVI, {"exploration": "sampling", "n_samples": n_samples, "noise_scale": scale}),
-        }
-    )[method]
+    methods = dict(_CONTROLS)
+    methods["width"] = FLSVI, {"radius": RADIUS * scale**2}
+    methods["sampling"] = FLSVI, {"exploration": "sampling", "n_samples": n_samples, "noise_scale": scale}
+    kind, kwargs = methods[method]
     agent = kind("LSVIPolicy", gym.make(f"Explore/{env}-v0"), seed=seed, reward_range=_REWARD_RANGES[env], **kwargs)
     callback = RegretCallback()
     agent.learn(episodes * agent.horizon, callback)

@@ -10,10 +10,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
-from sb3_explore import FLSVI, LSVIUCB, RLSVI, FiniteMDP
+from sb3_explore import FLSVI, LSVIUCB, RLSVI, FiniteMDP, RegretCallback
 from sb3_explore.agents.lsvi import FourierClass, LinearClass, TabularClass
 from sb3_explore.agents.lsvi.epsilon_greedy import EpsilonGreedyLSVI
-from sb3_explore.callbacks.regret import RegretCallback
 
 TESTS = Path(__file__).parents[2]
 LINEAR, RIVER = "Explore/LinearMDP-v0", "Explore/RiverSwim-v0"

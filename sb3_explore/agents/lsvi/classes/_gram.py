@@ -54,7 +54,7 @@ class Gram:
 
     def __init__(self, n_blocks: int, size: int, ridge: float) -> None:
         self.matrix = np.tile(ridge * np.eye(size), (n_blocks, 1, 1))
-        self.inverse = np.tile(np.eye(size) / ridge, (n_blocks, 1, 1))
+        self.inverse: np.ndarray = np.tile(np.eye(size) / ridge, (n_blocks, 1, 1))
         self._updates = 0
 
     def add(self, vectors: np.ndarray, blocks: np.ndarray, weights: np.ndarray) -> None:

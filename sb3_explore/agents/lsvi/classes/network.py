@@ -55,10 +55,11 @@ class NetworkClass(FeatureClass):
                 raise ValueError("`net_arch` needs at least one hidden layer.")
             with th.random.fork_rng(devices=[]):
                 th.default_generator.manual_seed(int(self._rng.integers(2**63)))
-                network = th.nn.Sequential(*create_mlp(self._flatten.size, -1, sizes))
-                for layer in network[::2]:
+                layers: list[Any] = create_mlp(self._flatten.size, -1, sizes)
+                for layer in layers[::2]:
                     # With torch's default the biases drown the input, and all observations get nearly one vector.
                     th.nn.init.kaiming_normal_(layer.weight)
+            network = th.nn.Sequential(*layers)
         elif not isinstance(network, th.nn.Module):
             raise TypeError(f"`network` must be a torch module; got {network!r}. For plain data use `net_arch`.")
         self._network = copy.deepcopy(network).cpu().eval()

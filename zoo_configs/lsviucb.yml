@@ -1,0 +1,3 @@
+default:
+  policy: LSVIPolicy
+  n_timesteps: 20000
