@@ -9,11 +9,12 @@ from numba import njit
 
 from sb3_explore.mdp._dynamic_programming import Model
 
-#: (visits, mean rewards, spans, successors, counts, probabilities). Row i owns the entries spans[i, 0] to spans[i, 1]
-#: of the last three. It is a plain tuple, and its indices are unsigned, because numba handles those much faster.
+#: (visits, rewards, spans, successors, counts, probabilities). ``rewards[i]`` is row i's mean and variance, and it owns
+#: the entries ``spans[i, 0]`` to ``spans[i, 1]`` of the last three. Numba is quickest with a plain tuple and unsigned
+#: indices.
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
-BYTES_PER_ROW = 24
+BYTES_PER_ROW = 32
 
 
 @njit(cache=True)
@@ -21,7 +22,9 @@ def _record(arrays: Arrays, used: int, row: int, reward: float, successor: int) 
     """Count one transition, and return the number of entries now in use."""
     visits, rewards, spans, successors, counts, probabilities = arrays
     visits[row] += 1
-    rewards[row] += (reward - rewards[row]) / visits[row]
+    surprise = reward - rewards[row, 0]
+    rewards[row, 0] += surprise / visits[row]
+    rewards[row, 1] += (surprise * (reward - rewards[row, 0]) - rewards[row, 1]) / visits[row]
     first, end = np.int64(spans[row, 0]), np.int64(spans[row, 1])
     entry = first
     while entry < end and successors[entry] != successor:
@@ -51,13 +54,16 @@ def expected(arrays: Arrays, row: int, values: np.ndarray) -> float:
 
 
 @njit(cache=True, inline="always")
-def variance(arrays: Arrays, row: int, values: np.ndarray, mean: float) -> float:
-    """The variance of V under the estimated transitions, given its mean."""
+def moments(arrays: Arrays, row: int, values: np.ndarray) -> tuple[float, float]:
+    """The mean and the variance of V under the estimated transitions."""
     _, _, spans, successors, _, probabilities = arrays
-    total = 0.0
+    mean = square = 0.0
     for entry in range(spans[row, 0], spans[row, 1]):
-        total += probabilities[entry] * (values[successors[entry]] - mean) ** 2
-    return total
+        value = values[successors[entry]]
+        share = probabilities[entry] * value
+        mean += share
+        square += share * value
+    return mean, max(square - mean * mean, 0.0)
 
 
 class Counts:
@@ -68,7 +74,8 @@ class Counts:
         n_rows = n_layers * n_states * n_actions
         self.used = 0
         pool = (np.zeros(0, np.uint32), np.zeros(0), np.zeros(0))
-        self.arrays: Arrays = (np.zeros(n_rows, np.int64), np.zeros(n_rows), np.zeros((n_rows, 2), np.uint32), *pool)
+        rows = (np.zeros(n_rows, np.int64), np.zeros((n_rows, 2)), np.zeros((n_rows, 2), np.uint32))
+        self.arrays: Arrays = (*rows, *pool)
         self._roomy_until = -1
 
     @property
@@ -77,7 +84,7 @@ class Counts:
 
     @property
     def rewards(self) -> np.ndarray:
-        return self.arrays[1].reshape(self.shape)
+        return self.arrays[1][:, 0].reshape(self.shape)
 
     def record(self, row: int, reward: float, successor: int) -> None:
         if self.used > self._roomy_until:

@@ -17,6 +17,8 @@ from sb3_explore.mdp._states import StateIndex, is_finite
 _BYTES_PER_ACTION = 16
 _BYTES_PER_STATE = 48
 _SCRATCH_BYTES_PER_ROW = 56
+# Where only small rewards have been seen, as on RiverSwim or DeepSea, the real prize may be hundreds of times larger.
+_HOPE = 500.0
 
 
 class TabularAgent(EpisodicAgent):
@@ -133,12 +135,12 @@ class TabularAgent(EpisodicAgent):
         # The best reward seen may not be the best there is. Without room above it nothing would be worth exploring.
         return low, (high - low) * (2 if self._rewards.is_inferred() else 1)
 
+    def _hope(self) -> float:
+        """The most that a step not yet seen may pay."""
+        return _HOPE if self._rewards.is_inferred() else 1.0
+
     def _in_env_units(self, values: np.ndarray, low: float, width: float) -> np.ndarray:
         return width * values[: self.horizon, : self.n_states] + low * self._ceilings[:-1, None]
-
-    def _first_values(self) -> np.ndarray:
-        """Values as high as can be, of shape (H + 1, S + 1): with a last stage, and a last state for termination."""
-        return np.repeat(self._ceilings[:, None], self.n_states + 1, axis=1)
 
     def _estimated_model(self) -> dp.Model:
         low, width = self._reward_scale()
@@ -165,7 +167,8 @@ class OptimisticAgent(TabularAgent):
 
     def _build(self) -> None:
         super()._build()
-        self._values = self._first_values()
+        #: Shape (H + 1, S + 1): there is a last stage, worth nothing, and a last state for termination.
+        self._values = np.repeat(self._ceilings[:, None], self.n_states + 1, axis=1)
         self._set_scale()
 
     def _set_scale(self) -> None:

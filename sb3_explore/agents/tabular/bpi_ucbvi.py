@@ -9,7 +9,7 @@ from numba import njit
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
-from sb3_explore.agents.tabular._counts import Arrays, expected, variance
+from sb3_explore.agents.tabular._counts import Arrays, expected, moments
 from sb3_explore.agents.tabular._greedy import best_of
 from sb3_explore.agents.tabular._stopping import StoppingAgent
 
@@ -47,11 +47,11 @@ def bracketing_backup(
                     continue
                 if stage == horizon - 1 or len(seen) > 1:
                     terms[state, action] = thresholds(visits[row], horizon, n_states, n_actions, delta)
-                above, below = expected(arrays, row, later_upper), expected(arrays, row, later_lower)
-                deviation = scale * math.sqrt(variance(arrays, row, later_upper, above) * terms[state, action, 1])
+                (above, variance), below = moments(arrays, row, later_upper), expected(arrays, row, later_lower)
+                deviation = scale * math.sqrt(variance * terms[state, action, 1])
                 remainder = scale * horizon**2 * terms[state, action, 0]
                 bonus = 3 * deviation + 14 * remainder + (above - below) / horizon
-                reward = (means[row] - low) / width
+                reward = (means[row, 0] - low) / width
                 q[stage, state, action] = reward + above + bonus
                 lower[state] = max(lower[state], reward + below - bonus)
                 gaps[action] = 6 * deviation + 36 * remainder + (1 + 3 / horizon) * expected(arrays, row, later_gap)

@@ -24,10 +24,12 @@ def q_learning_update(
     successor: int,
     scale: float,
     log_term: float,
+    headroom: float,
 ) -> None:
     """Move Q toward r + V(s') + b at the rate (H + 1) / (H + n).
 
     The bonus is Hoeffding's, sqrt(H^3 ``log_term`` / n), or with a ``log_term`` of 0 the simplified one, capped.
+    V is clipped at H - h + 1 + ``headroom``.
     """
     horizon, n = len(q), visits[stage, state, action]
     ceiling = float(horizon - stage)
@@ -35,7 +37,7 @@ def q_learning_update(
     target = reward + values[stage + 1, successor] + scale * bonus
     rate = (horizon + 1) / (horizon + n)
     q[stage, state, action] = target if n == 1 else (1 - rate) * q[stage, state, action] + rate * target
-    values[stage, state] = min(ceiling, q[stage, state].max())
+    values[stage, state] = min(ceiling + headroom, q[stage, state].max())
 
 
 class OptQL(OptimisticAgent):
@@ -45,7 +47,7 @@ class OptQL(OptimisticAgent):
     arguments are those of :class:`~sb3_explore.agents.tabular.base.TabularAgent`; the stages are never pooled.
 
     :param bonus: ``"simplified"`` (eq. 4.9 of Domingues 2022, at most H - h + 1) or ``"hoeffding"``.
-    :param bonus_scale: Multiplies the bonus. By default 0.1 for the simplified one, and 1 for Hoeffding's.
+    :param bonus_scale: Multiplies the bonus.
     :param delta: The probability with which Hoeffding's bonus may fail.
     """
 
@@ -59,15 +61,12 @@ class OptQL(OptimisticAgent):
         seed: int | None = None,
         *,
         bonus: str = "simplified",
-        bonus_scale: float | None = None,
+        bonus_scale: float = 1.0,
         delta: float = 0.1,
         **kwargs: Any,
     ) -> None:
         self.bonus = _checks.choice("bonus", bonus, ["simplified", "hoeffding"])
-        default_scale = 0.1 if bonus == "simplified" else 1.0
-        self.bonus_scale = _checks.number(
-            "bonus_scale", default_scale if bonus_scale is None else bonus_scale, at_least=0
-        )
+        self.bonus_scale = _checks.number("bonus_scale", bonus_scale, at_least=0)
         self.delta = _checks.number("delta", delta, above=0, at_most=1)
         if kwargs.pop("stage_dependent", None) not in (None, True):
             raise ValueError("OptQL needs a table for each stage. Leave `stage_dependent` out, or use UCBVI.")
@@ -76,6 +75,11 @@ class OptQL(OptimisticAgent):
     def _build(self) -> None:
         super()._build()
         self._log_term = 0.0
+
+    @property
+    def _headroom(self) -> float:
+        """Where the range is inferred, one untried step may pay for a whole episode. More takes too long to unlearn."""
+        return float(self.horizon * self._rewards.is_inferred())
 
     def _plan(self) -> None:
         super()._plan()
@@ -91,7 +95,9 @@ class OptQL(OptimisticAgent):
         low, width = self._scale
         successor = self.n_states if terminated else next_observation
         step = (stage, observation, action, (reward - low) / width, successor)
-        q_learning_update(self._q, self._values, self._counts.visits, *step, self.bonus_scale, self._log_term)
+        q_learning_update(
+            self._q, self._values, self._counts.visits, *step, self.bonus_scale, self._log_term, self._headroom
+        )
 
     def _rescale(self) -> None:
         """Under a wider range each value keeps its place in the range or its worth, whichever is the more hopeful."""
@@ -100,4 +106,4 @@ class OptQL(OptimisticAgent):
         low, width = self._scale
         ceilings = self._ceilings[:-1, None]
         np.maximum(self._q, (old_width * self._q + (old_low - low) * ceilings[..., None]) / width, out=self._q)
-        self._values[:-1, :-1] = np.minimum(ceilings, self._q.max(axis=2))
+        self._values[:-1, :-1] = np.minimum(ceilings + self._headroom, self._q.max(axis=2))

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from sb3_explore.agents.tabular._bonuses import unseen_share
 from sb3_explore.agents.tabular._counts import Arrays
 from sb3_explore.agents.tabular.base import TabularAgent
 
@@ -19,11 +20,11 @@ def draw_transitions(
     The counts' part is a gamma variate for each successor seen. The prior's part has a Gamma(1) total, which
     stick-breaking spreads over uniformly drawn states. So a draw takes about ten entries more than the counts, not S.
     """
-    _, _, spans, seen, counts, _ = arrays
+    _, _, spans, known, counts, _ = arrays
     size = 0
     total = left = rng.standard_exponential()
     for entry in range(spans[row, 0], spans[row, 1]):
-        successors[size], weights[size] = seen[entry], rng.standard_gamma(counts[entry])
+        successors[size], weights[size] = known[entry], rng.standard_gamma(counts[entry])
         total += weights[size]
         size += 1
     while left > 0:
@@ -38,14 +39,25 @@ def draw_transitions(
 
 @njit(cache=True)
 def solve_a_draw(
-    arrays: Arrays, low: float, width: float, can_terminate: bool, rng: np.random.Generator, q: np.ndarray
+    arrays: Arrays,
+    seen: np.ndarray,
+    low: float,
+    width: float,
+    can_terminate: bool,
+    hope: float,
+    rng: np.random.Generator,
+    q: np.ndarray,
 ) -> None:
-    """Draw an MDP from the posterior, and write its optimal action values into ``q``."""
+    """Draw an MDP from the posterior, and write its optimal action values into ``q``.
+
+    :param hope: Above 1, the rewards may exceed the prior's range. Little-tried actions then get a share of that, but
+        only at states that were ``seen``: the prior also leads to states that cannot be reached.
+    """
     horizon, n_states, n_actions = q.shape
     visits, means, spans = arrays[:3]
     n_pairs = n_states * n_actions
     room = 40 + np.max(spans[:, 1] - spans[:, 0])
-    rewards, offsets = np.empty(n_pairs), np.zeros(n_pairs + 1, np.uint64)
+    (rewards, hopes), offsets = np.empty((2, n_pairs)), np.zeros(n_pairs + 1, np.uint64)
     successors, weights = np.empty(n_pairs * 16 + room, np.uint32), np.empty(n_pairs * 16 + room)
     later = np.zeros(n_states + 1)
     for stage in range(horizon - 1, -1, -1):
@@ -53,8 +65,9 @@ def solve_a_draw(
             used = 0
             for pair in range(n_pairs):
                 row = (stage * n_pairs + pair) % len(visits)
-                wins = visits[row] * min(max((means[row] - low) / width, 0.0), 1.0)
+                wins = visits[row] * min(max((means[row, 0] - low) / width, 0.0), 1.0)
                 rewards[pair] = rng.beta(1 + wins, 1 + visits[row] - wins)
+                hopes[pair] = (hope - 1) * unseen_share(float(visits[row])) * seen[stage % len(seen), pair // n_actions]
                 if used + room > len(weights):
                     successors, weights = np.concatenate((successors, successors)), np.concatenate((weights, weights))
                 free = slice(used, used + room)
@@ -62,7 +75,7 @@ def solve_a_draw(
                 offsets[pair + 1] = used
         table = q[stage].reshape(n_pairs)
         for pair in range(n_pairs):
-            value = rewards[pair]
+            value = rewards[pair] + hopes[pair] * (horizon - stage)
             for entry in range(offsets[pair], offsets[pair + 1]):
                 value += weights[entry] * later[successors[entry]]
             table[pair] = value
@@ -81,4 +94,6 @@ class PSRL(TabularAgent):
 
     def _plan(self) -> None:
         super()._plan()
-        solve_a_draw(self._counts.arrays, *self._reward_scale(), self._rewards.has_terminated, self._rng, self._q)
+        low, width = self._reward_scale()
+        can_terminate = self._rewards.has_terminated
+        solve_a_draw(self._counts.arrays, self._seen, low, width, can_terminate, self._hope(), self._rng, self._q)

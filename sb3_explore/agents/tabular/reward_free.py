@@ -30,17 +30,20 @@ def rf_express_bonus(n: np.ndarray, horizon: int, n_states: int, n_actions: int,
 
 
 @njit(cache=True)
-def error_backup(arrays: Arrays, bonuses: np.ndarray, growth: float, clip: bool, errors: np.ndarray) -> None:
+def error_backup(
+    arrays: Arrays, bonuses: np.ndarray, growth: float, clip: bool, uniform: bool, errors: np.ndarray
+) -> None:
     """Eq. 5.1 (``growth`` = 1) or RF-Express's W (``growth`` = 1 + 1 / H), into ``errors`` of shape (H, S, A).
 
-    An untried action is worth H if ``clip``. Otherwise it has one visit's bonus and leads anywhere with equal odds.
+    An untried action is worth H if ``clip``. Otherwise it has one visit's bonus, and leads to the least known state,
+    or if ``uniform`` to any state with equal odds.
     """
     horizon, n_states, n_actions = errors.shape
     visits, cap = arrays[0], float(horizon) if clip else np.inf
     later, now = np.zeros(n_states + 1), np.zeros(n_states + 1)
     for stage in range(horizon - 1, -1, -1):
         row = np.uint64(stage * n_states * n_actions % len(visits))
-        unknown, table = cap if clip else later.sum() / n_states, errors[stage]
+        unknown, table = cap if clip else later.sum() / n_states if uniform else later.max(), errors[stage]
         for state in range(n_states):
             best = 0.0
             for action in range(n_actions):
@@ -58,6 +61,8 @@ class RewardFreeAgent(StoppingAgent):
 
     :param clip: Act on the errors clipped at H, as the theorems do. They then tie for a long time, and the agent walks
         at random. The stopping rule uses the clipped errors either way.
+    :param untried: Where an untried action is taken to lead, without ``clip``: to the least known state
+        (``"optimistic"``), or to any with equal odds (``"uniform"``), as in the papers. The first covers far sooner.
     :param kwargs: ``epsilon``, for rewards in [0, 1], ``delta`` and ``bonus_scale``
         (:class:`~sb3_explore.agents.tabular._stopping.StoppingAgent`), and those of the other tabular agents.
     """
@@ -72,9 +77,11 @@ class RewardFreeAgent(StoppingAgent):
         seed: int | None = None,
         *,
         clip: bool = False,
+        untried: str = "optimistic",
         **kwargs: Any,
     ) -> None:
         self.clip = _checks.flag("clip", clip)
+        self.untried = _checks.choice("untried", untried, ["optimistic", "uniform"])
         super().__init__(policy, env, horizon, seed, **kwargs)
 
     def plan(self, rewards: Any) -> np.ndarray:
@@ -114,13 +121,13 @@ class RewardFreeAgent(StoppingAgent):
         bonuses = np.full(len(visits), self.bonus_scale * self._bonus(np.ones(1)))
         bonuses[visits > 1] = self.bonus_scale * self._bonus(visits[visits > 1])
         if self.clip or self.epsilon:
-            error_backup(arrays, bonuses, self._growth(), True, self._q)
+            error_backup(arrays, bonuses, self._growth(), True, False, self._q)
         if self.epsilon:
             first_error = self._q[0, self._first_states].max()
             # Both the best policy's value and the recommended one's may be off.
             self._update_stopping(2 * self._error_of_values(first_error))
         if not self.clip:
-            error_backup(arrays, bonuses, self._growth(), False, self._q)
+            error_backup(arrays, bonuses, self._growth(), False, self.untried == "uniform", self._q)
 
     def _reward_scale(self) -> tuple[float, float]:
         if self._task is None:

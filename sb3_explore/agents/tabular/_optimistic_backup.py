@@ -1,0 +1,153 @@
+"""UCBVI's backup (Domingues 2022, eq. 3.18), for all states at once or for one.
+
+V is clipped and Q is not, so that clipping ties no actions. An untried action's Q is infinite.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from sb3_explore.agents.tabular import _bonuses as bonuses
+from sb3_explore.agents.tabular._counts import Arrays, moments
+from sb3_explore.agents.tabular._greedy import best_of
+
+#: (the bonus's kind, its scale, delta, its logarithm, gamma, the reward that counts as 0, the difference that counts
+#: as 1, and the multiple of H - h + 1 at which V is clipped)
+Settings = tuple[int, float, float, float, float, float, float, float]
+#: (a, b, c, d, e) in Q = a + b (H - h + 1) + c p V + sqrt(d Var(V) + e). None of them depends on the stage.
+Terms = tuple[float, float, float, float, float]
+
+
+@njit(cache=True)
+def _terms(n: float, mean: float, variance: float, horizon: int, n_pairs: int, settings: Settings) -> Terms:
+    """From a row's visits and rewards. Bernstein's bonus is not of this form, and comes on top."""
+    kind, scale, delta, log_term, gamma, low, width, hope = settings
+    reward = (mean - low) / width
+    if n == 0:
+        return np.inf, 0.0, 0.0, 0.0, 0.0
+    if kind == bonuses.EMPIRICAL:
+        unseen = min(scale * bonuses.unseen_share(n), 1.0)
+        spread, slope = bonuses.empirical_bonus(n, log_term)
+        spread, slope = scale**2 * spread, scale * slope + unseen * hope
+        return (1 - unseen) * reward, slope, (1 - unseen) * gamma, spread * gamma**2, spread * variance / width**2
+    if kind == bonuses.SIMPLIFIED:
+        return reward + scale * bonuses.simplified_bonus(n, 0.0), scale / n, gamma, 0.0, 0.0
+    if kind == bonuses.HOEFFDING:
+        reward += scale * bonuses.hoeffding_bonus(n, horizon, n_pairs, delta)
+    return reward, 0.0, gamma, 0.0, 0.0
+
+
+@njit(cache=True)
+def _action_value(terms: Terms, ceiling: float, mean: float, variance: float) -> float:
+    return terms[0] + terms[1] * ceiling + terms[2] * mean + math.sqrt(terms[3] * variance + terms[4])
+
+
+@njit(cache=True)
+def _bernstein(arrays: Arrays, row: int, stage: int, values: np.ndarray, n_actions: int, settings: Settings) -> float:
+    visits, _, spans, successors, _, probabilities = arrays
+    if visits[row] == 0:
+        return 0.0
+    scale, log_term = settings[1], settings[3]
+    horizon, n_states = len(values) - 1, values.shape[1] - 1
+    first_later_row = (stage + 1) * n_states * n_actions % len(visits)
+    correction = 0.0
+    for entry in range(spans[row, 0], spans[row, 1]):
+        if stage + 1 < horizon and successors[entry] < n_states:  # otherwise the successor's value is known exactly
+            n_later = 0
+            for action in range(n_actions):
+                n_later += visits[first_later_row + successors[entry] * n_actions + action]
+            term = bonuses.bernstein_correction(n_later, horizon, n_states, n_actions, log_term)
+            correction += probabilities[entry] * term
+    _, variance = moments(arrays, row, values[stage + 1])
+    return scale * bonuses.bernstein_bonus(visits[row], horizon, log_term, variance, correction)
+
+
+@njit(cache=True)
+def optimistic_backup(
+    arrays: Arrays, seen: np.ndarray, ceilings: np.ndarray, settings: Settings, q: np.ndarray, values: np.ndarray
+) -> None:
+    """Every stage, into ``q`` and ``values``, at the states where an action was taken.
+
+    The work is split into passes over plain arrays, so that the arithmetic is vectorised.
+    """
+    visits, rewards = arrays[:2]
+    horizon, n_states, n_actions = q.shape
+    n_pairs = n_states * n_actions
+    a, b, c, d, e, means, variances, results = np.empty((8, n_pairs))
+    states, rows = np.empty(0, np.uint64), np.empty(n_pairs, np.uint64)
+    for stage in range(horizon - 1, -1, -1):
+        if stage == horizon - 1 or len(seen) > 1:
+            layer = stage % len(seen)
+            states = np.flatnonzero(seen[layer]).astype(np.uint64)
+            for i in range(len(states) * n_actions):
+                rows[i] = row = (layer * n_states + np.int64(states[i // n_actions])) * n_actions + i % n_actions
+                terms = _terms(float(visits[row]), rewards[row, 0], rewards[row, 1], horizon, n_pairs, settings)
+                a[i], b[i], c[i], d[i], e[i] = terms
+        n_rows, ceiling, later = len(states) * n_actions, ceilings[stage], values[stage + 1]
+        _all_moments(arrays, rows[:n_rows], later, means, variances)
+        for i in range(n_rows):
+            results[i] = _action_value((a[i], b[i], c[i], d[i], e[i]), ceiling, means[i], variances[i])
+        if settings[0] == bonuses.BERNSTEIN:
+            for i in range(n_rows):
+                results[i] += _bernstein(arrays, np.int64(rows[i]), stage, values, n_actions, settings)
+        _store(results, states, settings[7] * ceiling, q[stage], values[stage])
+
+
+@njit(cache=True)
+def _all_moments(arrays: Arrays, rows: np.ndarray, later: np.ndarray, means: np.ndarray, variances: np.ndarray) -> None:
+    for i in range(len(rows)):
+        means[i], variances[i] = moments(arrays, rows[i], later)
+
+
+@njit(cache=True)
+def _store(results: np.ndarray, states: np.ndarray, cap: float, q: np.ndarray, values: np.ndarray) -> None:
+    i = np.uint64(0)
+    for state in states:
+        best = -np.inf
+        for action in range(q.shape[1]):
+            q[state, action] = results[i]
+            best = max(best, results[i])
+            i += np.uint64(1)
+        values[state] = min(cap, best)
+
+
+@njit(cache=True)
+def look_ahead(
+    arrays: Arrays,
+    values: np.ndarray,
+    ceilings: np.ndarray,
+    settings: Settings,
+    q: np.ndarray,
+    stage: int,
+    state: int,
+    salt: int,
+) -> int:
+    """One state, into ``q`` of shape (A,). Returns the greedy action."""
+    visits, rewards = arrays[:2]
+    horizon, n_states, n_actions = len(values) - 1, values.shape[1] - 1, len(q)
+    for action in range(n_actions):
+        row = ((stage * n_states + state) * n_actions + action) % len(visits)
+        terms = _terms(float(visits[row]), rewards[row, 0], rewards[row, 1], horizon, n_states * n_actions, settings)
+        mean, variance = moments(arrays, row, values[stage + 1])
+        q[action] = _action_value(terms, ceilings[stage], mean, variance)
+        if settings[0] == bonuses.BERNSTEIN:
+            q[action] += _bernstein(arrays, row, stage, values, n_actions, settings)
+    return best_of(q, stage, state, salt)
+
+
+@njit(cache=True)
+def look_ahead_batch(
+    arrays: Arrays,
+    values: np.ndarray,
+    ceilings: np.ndarray,
+    settings: Settings,
+    q: np.ndarray,
+    stages: np.ndarray,
+    states: np.ndarray,
+    salt: int,
+) -> np.ndarray:
+    actions = np.empty(len(states), np.int64)
+    for index, state in enumerate(states):
+        actions[index] = look_ahead(arrays, values, ceilings, settings, q, stages[index], state, salt)
+    return actions
