@@ -6,7 +6,7 @@ import torch as th
 
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.settings import Layers, Natural, NonNegative, Positive, Share
+from sb3_explore.bonuses.settings import Layers, Natural, NonNegative, Positive
 
 
 def pseudo_huber(differences: th.Tensor, delta: float, power: float) -> th.Tensor:
@@ -18,6 +18,9 @@ def pseudo_huber(differences: th.Tensor, delta: float, power: float) -> th.Tenso
 class AdjacencyBonus(LearnedBonus):
     """A bonus whose embedding is learnt by equation (5.10).
 
+    With the thesis's q = 4 and a small c3, a single point is a minimum of the loss until the visited region is about
+    ten steps wide. The defaults here make that point unstable.
+
     :param centring: c1, on the squared norm of the mean embedding. The thesis prints the mean itself, a vector.
     :param shrinkage: c2, on the mean squared norm.
     :param repulsion: c3, on the distance between random pairs.
@@ -27,12 +30,11 @@ class AdjacencyBonus(LearnedBonus):
 
     net_arch: Layers = (128,)
     gradient_steps: Natural = 2
-    recent_share: Share = 0.0
     centring: NonNegative = 1e-5
-    shrinkage: NonNegative = 1e-5
-    repulsion: NonNegative = 1e-2
+    shrinkage: NonNegative = 0.05
+    repulsion: NonNegative = 1.0
     huber_delta: Positive = 1.0
-    huber_power: Positive = 4.0
+    huber_power: Positive = 2.0
 
     def _loss(self, batch: Transitions) -> th.Tensor:
         embeddings, successors = self._embed_pairs(batch)

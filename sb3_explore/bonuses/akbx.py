@@ -9,11 +9,24 @@ from torch import nn
 from sb3_explore import _checks
 from sb3_explore.bonuses.adjacency import AdjacencyBonus
 from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.distances import as_columns, kernel_sums
-from sb3_explore.bonuses.observations import Observations, batch_size
-from sb3_explore.bonuses.settings import Kernel, Natural, NonNegative, OptionalNatural, Positive, Schedule, Size
+from sb3_explore.bonuses.distances import as_columns, kernel_sums, typical_bandwidth
+from sb3_explore.bonuses.kernel_count import default_regularization
+from sb3_explore.bonuses.observations import Observations, batch_size, once_per_state
+from sb3_explore.bonuses.settings import (
+    Kernel,
+    Natural,
+    NonNegative,
+    OptionalNatural,
+    OptionalNonNegative,
+    OptionalPositive,
+    Positive,
+    Schedule,
+    Share,
+    Size,
+)
 
 _MIN_EPSILON = 1e-8
+_BANDWIDTH_SHARE = 0.7
 
 
 def regression_targets(
@@ -36,7 +49,10 @@ class AKBX(AdjacencyBonus):
 
     :param alpha: The exponent: 1/2 as in Kernel-UCBVI, or 1 as in RF-Express.
     :param kernel: psi in (5.2).
-    :param regularization: beta; the target's epsilon is beta / t after t transitions.
+    :param bandwidth: Distances are divided by it. By default it follows the embedding's scale, which drifts.
+    :param regularization: beta; the target's epsilon is beta / t after t transitions. By default as in
+        ``KernelCount``.
+    :param sample_size: The size of the batch B of past states that a state is compared with.
     :param neighbours: Average the kernel over this many nearest points of the batch, or over all if None.
     :param prediction_weight: lambda_1: a number, or a function of t.
     :param error_weight: lambda_2, likewise.
@@ -45,9 +61,11 @@ class AKBX(AdjacencyBonus):
     """
 
     alpha: Positive = 0.5
-    kernel: Kernel = "cauchy"
-    regularization: NonNegative = 0.0
-    neighbours: OptionalNatural = 10
+    kernel: Kernel = "gaussian"
+    bandwidth: OptionalPositive = None
+    regularization: OptionalNonNegative = None
+    sample_size: Size = 1024
+    neighbours: OptionalNatural = None
     prediction_weight: Schedule = 1.0
     error_weight: Schedule = 1.0
     prediction_decay: NonNegative = 0.0
@@ -56,6 +74,7 @@ class AKBX(AdjacencyBonus):
     def setup(self) -> None:
         super().setup()
         self._batch = np.zeros((self.embedding_dim, 0), np.float32)
+        self._bandwidth = 1.0
 
     def score(self, batch: Transitions) -> np.ndarray:
         return self._novelty(batch.next_observations)
@@ -67,30 +86,32 @@ class AKBX(AdjacencyBonus):
     def _novelty(self, observations: Observations) -> np.ndarray:
         if not self._batch.size:
             return np.ones(batch_size(observations))
-        predictions, targets = self._predictions_and_targets(observations)
-        estimates, t = predictions.cpu().numpy(), self._memory.seen
+        estimates, t = self._forward(observations, "predictor")[:, 0].cpu().numpy(), self._memory.seen
         first = _weight_at("prediction_weight", self.prediction_weight, self.prediction_decay, t)
         second = _weight_at("error_weight", self.error_weight, self.error_decay, t)
-        return first * estimates + second * np.abs(estimates - targets)
+        return first * estimates + second * np.abs(estimates - self._targets(observations))
 
     def _train(self, steps: int, recent: Transitions | None) -> None:
         super()._train(steps, recent)
-        for _ in range(steps):
-            self._draw_batch()
-            predictions, targets = self._predictions_and_targets(self._minibatch(recent).next_observations)
+        for step in range(steps):
+            # A larger B costs more, and stays for as many more steps.
+            if step % max(1, self.sample_size // self.batch_size) == 0:
+                self._draw_batch()
+            states = self._minibatch(recent).next_observations
+            predictions, targets = self._forward(states, "predictor")[:, 0], self._targets(states)
             self._descend("regression_loss", nn.functional.mse_loss(predictions, predictions.new_tensor(targets)))
         self._draw_batch()
 
     def _draw_batch(self) -> None:
-        self._batch = as_columns(self.embed(self._memory.sample(self.batch_size).next_observations))
+        points = self.embed(self._memory.sample(self.sample_size).next_observations)
+        self._bandwidth = self.bandwidth or _BANDWIDTH_SHARE * typical_bandwidth(points)
+        self._batch = as_columns(points / self._bandwidth)
 
-    def _predictions_and_targets(self, observations: Observations) -> tuple[th.Tensor, np.ndarray]:
-        inputs = self._inputs(observations)
-        with th.no_grad():
-            points = self._networks["encoder"](inputs).cpu().numpy()
-        epsilon = self.regularization / self._memory.seen
-        targets = regression_targets(points, self._batch, self.kernel, epsilon, self.alpha, self.neighbours)
-        return self._networks["predictor"](inputs)[:, 0], targets
+    @once_per_state
+    def _targets(self, observations: Observations) -> np.ndarray:
+        points, t = self.embed(observations) / self._bandwidth, self._memory.seen
+        beta = default_regularization(t / self.sample_size) if self.regularization is None else self.regularization
+        return regression_targets(points, self._batch, self.kernel, beta / t, self.alpha, self.neighbours)
 
 
 def _weight_at(name: str, weight: Schedule, decay: float, t: int) -> float:
@@ -104,11 +125,18 @@ class ThesisAKBX(AKBX):
     default_scaling = None
     default_weight = 1.0
 
+    bandwidth: OptionalPositive = 1.0
+    sample_size: Size = 256
+    kernel: Kernel = "cauchy"
+    regularization: OptionalNonNegative = 0.0
+    neighbours: OptionalNatural = 10
+    recent_share: Share = 0.0
     embedding_dim: Size = 64
     learning_rate: Positive = 1e-4
     update_every: Natural = 2048
     gradient_steps: Natural = 500
     memory_size: OptionalNatural = 300_000
+    huber_power: Positive = 4.0
     centring: NonNegative = 1e-9
     shrinkage: NonNegative = 1e-9
     repulsion: NonNegative = 1e-4

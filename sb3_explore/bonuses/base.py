@@ -36,7 +36,8 @@ class Transitions:
         return len(self.terminated)
 
     def __getitem__(self, rows: Any) -> "Transitions":
-        return Transitions(*(None if field is None else take(field, rows) for field in vars(self).values()))
+        fields: list[Any] = [None if field is None else take(field, rows) for field in vars(self).values()]
+        return Transitions(*fields)
 
     @staticmethod
     def concatenate(batches: Sequence["Transitions"]) -> "Transitions":
@@ -44,7 +45,8 @@ class Transitions:
         if len(batches) == 1:
             return batches[0]
         fields = zip(*(vars(batch).values() for batch in batches), strict=True)
-        return Transitions(*(None if any(part is None for part in field) else concatenate(field) for field in fields))
+        joined: list[Any] = [None if any(part is None for part in field) else concatenate(field) for field in fields]
+        return Transitions(*joined)
 
 
 class Bonus:
@@ -107,7 +109,7 @@ class Bonus:
         self.observation_space, self.action_space = view.space, action_space
         self.device = th.device(device)
         self.rng = np.random.default_rng(seed)
-        with th.random.fork_rng(devices=[]):
+        with th.random.fork_rng(devices=[]), th.inference_mode(False):
             th.default_generator.manual_seed(int(self.rng.integers(2**63)))
             self.setup()
         self._view = view

@@ -26,7 +26,7 @@ class Disagreement(LearnedBonus):
 
     @th.no_grad()
     def score(self, batch: Transitions) -> np.ndarray:
-        predictions = self._predictions(self._networks["encoder"](self._inputs(batch.observations)), batch)
+        predictions = self._predictions(self._forward(batch.observations, "encoder"), batch)
         return (predictions - predictions.mean(dim=0)).square().mean(dim=(0, 2)).cpu().numpy()
 
     def _build(self) -> dict[str, nn.Module]:

@@ -78,6 +78,7 @@ class CountTable(Stateful):
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
+        self._filled = 0
         self._allocate(min(capacity, 64))
 
     def __len__(self) -> int:

@@ -13,12 +13,20 @@ from sb3_explore.bonuses.distances import as_columns, kernel_sums, typical_bandw
 from sb3_explore.bonuses.encoding import encode_actions, flatten
 from sb3_explore.bonuses.episodes import Episode, EpisodicBonus, PointMemory
 from sb3_explore.bonuses.metric import RangeMetric
-from sb3_explore.bonuses.observations import Observations, batch_size
+from sb3_explore.bonuses.observations import Observations, batch_size, once_per_state
 from sb3_explore.bonuses.settings import Flag, Kernel, OptionalPositive, Positive, Size, one_of
 from sb3_explore.kernels.shapes import SHAPES
 
 # In bandwidths: other discrete actions then count for nothing, and a continuous one's range is ten bandwidths.
 _DISCRETE_ACTION_SCALE, _CONTINUOUS_ACTION_SCALE = 1e3, 5.0
+
+
+def default_regularization(multiplicity: float) -> float:
+    """beta, when each point of a sample stands for ``multiplicity`` transitions.
+
+    A state that the sample misses has seldom been seen, but the longer the history, the less likely never.
+    """
+    return max(1.0, multiplicity / 32)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -32,7 +40,7 @@ class KernelCount(AdjacencyBonus):
     :param kernel: ``"gaussian"``, ``"quartic"``, ``"triangular"`` or ``"cauchy"``.
     :param bandwidth: By default the mean distance from a point of the sample to its 16 nearest neighbours.
     :param alpha: The exponent.
-    :param regularization: beta. By default the number of transitions that one point of the sample stands for.
+    :param regularization: beta. By default a 32nd of the transitions that a point of the sample stands for, or 1.
     :param use_actions: Count the pair of a state and the action taken in it, instead of the state reached.
     :param sample_size: The number of points that a state is compared with.
     """
@@ -93,6 +101,7 @@ class KernelCount(AdjacencyBonus):
         scale = _CONTINUOUS_ACTION_SCALE if isinstance(self.action_space, spaces.Box) else _DISCRETE_ACTION_SCALE
         return np.concatenate([points, scale * self._bandwidth * encode_actions(self.action_space, batch.actions)], 1)
 
+    @once_per_state
     def _novelty(self, observations: Observations) -> np.ndarray:
         if not self._states.size:
             return np.full(batch_size(observations), (self.regularization or 1.0) ** -self.alpha)
@@ -100,7 +109,7 @@ class KernelCount(AdjacencyBonus):
 
     def _inverse_counts(self, points: np.ndarray, sample: np.ndarray) -> np.ndarray:
         counts = self._multiplicity * kernel_sums(points, sample, self.kernel, self._bandwidth)
-        return ((self.regularization or self._multiplicity) + counts) ** -self.alpha
+        return ((self.regularization or default_regularization(self._multiplicity)) + counts) ** -self.alpha
 
 
 @dataclass(kw_only=True, eq=False)

@@ -73,7 +73,7 @@ class NGU(RND, EpisodicBonus):
 
     @th.no_grad()
     def episode_points(self, observations: Observations) -> np.ndarray:
-        return self._networks["controllable"](self._inputs(observations)).cpu().numpy()
+        return self._forward(observations, "controllable").cpu().numpy()
 
     def new_episode(self) -> Episode:
         return _NeighbourEpisode(self)

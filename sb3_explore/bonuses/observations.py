@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -10,6 +11,7 @@ from gymnasium import spaces
 from sb3_explore import _checks
 
 Observations = Any
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -44,6 +46,19 @@ def concatenate(batches: Sequence[Observations]) -> Observations:
 def batch_size(batch: Observations) -> int:
     """The number of rows in a batch."""
     return len(leaves(batch)[0])
+
+
+def once_per_state(method: _Method) -> _Method:
+    """Decorates a method with a row of output per observation, so that it skips the copies in a Discrete batch."""
+
+    @wraps(method)
+    def decorated(self: Any, observations: Observations, *args: Any) -> Any:
+        if isinstance(self.observation_space, spaces.Discrete) and len(observations) > 32:
+            states, rows = np.unique(observations, return_inverse=True)
+            return method(self, states, *args)[rows]
+        return method(self, observations, *args)
+
+    return cast(_Method, decorated)
 
 
 def as_batch(space: spaces.Space, values: Any) -> Observations:

@@ -7,13 +7,13 @@ from torch import nn
 
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.distances import as_columns, nearest
-from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.observations import Observations, batch_size
+from sb3_explore.bonuses.embedding import EmbeddingBonus
+from sb3_explore.bonuses.observations import Observations, batch_size, once_per_state
 from sb3_explore.bonuses.settings import Size
 
 
 @dataclass(kw_only=True, eq=False)
-class RE3(LearnedBonus):
+class RE3(EmbeddingBonus):
     """log(1 + the distance to the k-th nearest visited state), under a frozen random encoder.
 
     :param neighbours: k.
@@ -33,9 +33,11 @@ class RE3(LearnedBonus):
     def _build(self) -> dict[str, nn.Module]:
         return {"encoder": self._encoder().requires_grad_(False)}
 
-    def _train(self, steps: int, recent: Transitions | None) -> None:
+    def update(self, batch: Transitions) -> None:
+        self._remember(batch)
         self._states = as_columns(self.embed(self._memory.subset(self.sample_size).next_observations))
 
+    @once_per_state
     def _novelty(self, observations: Observations) -> np.ndarray:
         if not self._states.size:
             return np.zeros(batch_size(observations))

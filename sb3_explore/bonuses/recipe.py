@@ -19,20 +19,21 @@ _REFIT_EVERY = 512
 def visit_radius(points: np.ndarray, resolution: float) -> float:
     """The distance within which two states are the same place.
 
-    It is a share of the spread, but above the distance between close neighbours: in many dimensions everything is
-    far from everything, and every step would be a first visit.
+    It is a share of the spread, but well above the distance between close neighbours, or noise would make every step
+    a first visit. In many dimensions neighbours are nearly as far as anything else, so the margin shrinks there.
     """
     if len(points) < 2:
         return 0.0
-    return max(resolution * spread(points), 1.5 * float(np.quantile(neighbour_distances(points, 1), 0.1)))
+    size, close = spread(points), np.quantile(neighbour_distances(points, 1), 0.1)
+    return max(resolution * size, float(np.clip(0.2 * size, 1.5 * close, 3 * close)))
 
 
 @dataclass(kw_only=True, eq=False)
 class Recipe(BuiltInBonus, EpisodicBonus):
-    """One over the square root of a state's lifelong count, paid at each episode's first visit to it.
+    """An inverse lifelong count of the state reached, paid at each episode's first visit to it.
 
-    Where observations repeat, counts and visits are exact. Otherwise the count is a kernel count on observations
-    scaled by their ranges, and a visit is a first one if the episode has not been within a radius of it.
+    Where observations repeat it is 1 / sqrt(n), with exact counts and visits. Otherwise it is 1 / n for a kernel count
+    on observations scaled by their ranges, and a visit is a first one if the episode has not been within a radius.
 
     :param resolution: That radius, as a share of the typical distance between two visited states.
     :param sample_size: The number of points behind the kernel count, and the most that an episode remembers.
@@ -42,7 +43,7 @@ class Recipe(BuiltInBonus, EpisodicBonus):
     default_off_policy_weight = 0.3
     update_every = 32
 
-    resolution: Positive = 0.15
+    resolution: Positive = 0.04
     sample_size: Size = 1024
     table_size: TableSize = 2**20
 
@@ -51,7 +52,7 @@ class Recipe(BuiltInBonus, EpisodicBonus):
         self._detector = RepeatDetector(self.observation_space)
         self._kernel = None
         if not self._detector.repeats:
-            self._kernel = KernelCount(features="scaled", sample_size=self.sample_size)
+            self._kernel = KernelCount(features="scaled", alpha=1, sample_size=self.sample_size)
             self._kernel.attach(self.observation_space, self.action_space, self.rng.spawn(1)[0])
         self._radius = 0.0
         self._fitted_at = 0

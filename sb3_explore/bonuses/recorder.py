@@ -35,7 +35,7 @@ class Recorder:
         terminated, truncated = np.array(dones, dtype=bool), np.zeros(len(dones), dtype=bool)
         if terminated.any():
             successors = map_leaves(np.copy, current)
-            for env in np.flatnonzero(dones):
+            for env in np.flatnonzero(dones).tolist():
                 if self._terminal_key not in infos[env]:
                     raise ValueError(
                         "The VecEnv ended an episode without info['terminal_observation'], so the bonus cannot know "

@@ -8,7 +8,7 @@ from torch import nn
 
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.observations import Observations
+from sb3_explore.bonuses.observations import Observations, once_per_state
 from sb3_explore.bonuses.settings import Flag
 
 
@@ -30,6 +30,7 @@ class RND(LearnedBonus):
     def _whitens(self) -> bool:
         return self.whiten
 
+    @once_per_state
     def _errors(self, observations: Observations) -> th.Tensor:
         inputs = self._inputs(observations)
         return (self._networks["predictor"](inputs) - self._networks["encoder"](inputs)).square().sum(dim=1)

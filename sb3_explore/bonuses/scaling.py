@@ -61,7 +61,7 @@ class MeanScaling(Scaling):
 
     _rebuilt = frozenset({"_clip"})
 
-    def __init__(self, window: int = 20_000, clip: float = 30.0) -> None:
+    def __init__(self, window: int = 20_000, clip: float = 100.0) -> None:
         self._moments = RecentMoments(_checks.integer("window", window, at_least=1))
         self._clip = _checks.number("clip", clip, above=0)
 

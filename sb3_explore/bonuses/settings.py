@@ -25,13 +25,15 @@ def one_of(*options: Any) -> Callable[[str, Any], Any]:
 
 
 _positive = partial(_checks.number, above=0)
+_non_negative = partial(_checks.number, at_least=0)
 _natural = partial(_checks.integer, at_least=1)
 _size = partial(_checks.integer, at_least=1, at_most=16_384)
 
 Flag = Annotated[bool, _checks.flag]
 Positive = Annotated[float, _positive]
 OptionalPositive = Annotated[float | None, _or_none(_positive)]
-NonNegative = Annotated[float, partial(_checks.number, at_least=0)]
+NonNegative = Annotated[float, _non_negative]
+OptionalNonNegative = Annotated[float | None, _or_none(_non_negative)]
 Share = Annotated[float, partial(_checks.number, at_least=0, at_most=1)]
 Natural = Annotated[int, _natural]
 OptionalNatural = Annotated[int | None, _or_none(_natural)]

@@ -36,7 +36,7 @@ _CELL_PIXELS = 12
 
 def _open_cells(room_size: int) -> np.ndarray:
     """The map as a boolean array of side ``3 * room_size + 2``."""
-    walls = [room_size, 2 * room_size + 1]
+    walls = np.array([room_size, 2 * room_size + 1])
     centres = room_size // 2 + (room_size + 1) * np.arange(3)
     is_open = np.ones((3 * room_size + 2,) * 2, dtype=bool)
     is_open[walls, :] = is_open[:, walls] = False

@@ -48,7 +48,8 @@ class NineRoomsNoisyTV(NineRooms):
         super().__init__(room_size, one_hot=True, random_start=random_start, render_mode=render_mode)
         self.pixels = _checks.integer("pixels", pixels, at_least=1, at_most=10_000)
         self.observation_space = spaces.Box(0, 1, (len(self.cells) + self.pixels,), np.float32)
-        self._sees_screen = (3 * self.cells // (len(self.grid) + 1) == (0, 1)).all(axis=1)
+        room, offset = np.divmod(self.cells, (len(self.grid) + 1) // 3)
+        self._sees_screen = ((room == (0, 1)) & (offset < len(self.grid) // 3)).all(axis=1)
 
     def _observe(self) -> Any:
         screen = self.np_random.random(self.pixels, dtype=np.float32) * self._sees_screen[self.state]

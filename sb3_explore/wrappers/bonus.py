@@ -43,7 +43,7 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
         **options: Any,
     ) -> None:
         reward = IntrinsicReward.for_attachment(BonusWrapper, bonus, weight, bonus_kwargs, options)
-        own = {"training": training, "monitor": monitor, "device": device}
+        own: dict[str, Any] = {"training": training, "monitor": monitor, "device": device}
         gym.utils.RecordConstructorArgs.__init__(
             self, bonus=bonus, weight=weight, bonus_kwargs=bonus_kwargs, **own, **options
         )

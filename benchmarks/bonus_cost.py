@@ -1,0 +1,137 @@
+"""The CPU time that bonuses take, as ratios to the learner and to RLeXplore in the same process.
+
+    python benchmarks/bonus_cost.py overhead wrapper peer flat
+
+Run it with one thread (OMP_NUM_THREADS=1). "peer" needs RLeXplore, and "flat" takes a million steps per bonus.
+"""
+
+import argparse
+import pickle
+import time
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from bonus_tasks import ROOMS_PPO, TASKS, Task
+from rlexplore_callback import RLeXploreCallback
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import CallbackList
+
+from sb3_explore import BonusCallback, BonusWrapper, Transitions
+from sb3_explore.bonuses.reward import IntrinsicReward
+
+ROLLOUT = 2048
+PEERS = {"rnd": "RND", "icm": "ICM", "e3b": "E3B", "re3": "RE3", "ngu": "PseudoCounts"}
+BONUSES = ["rnd", "kernel_count", "akbx", "count", "recipe"]
+
+
+class Timed(CallbackList):
+    """Sums the time in a callback's hooks."""
+
+    seconds = 0.0
+
+    def _on_step(self) -> bool:
+        return self.timed(super()._on_step)
+
+    def _on_rollout_end(self) -> None:
+        self.timed(super()._on_rollout_end)
+
+    def timed(self, hook: Any) -> Any:
+        start = time.process_time()
+        result = hook()
+        self.seconds += time.process_time() - start
+        return result
+
+
+def seconds_to_learn(model: PPO, rollouts: int, callback: Any = None) -> float:
+    start = time.process_time()
+    model.learn(rollouts * ROLLOUT, callback, reset_num_timesteps=False)
+    return time.process_time() - start
+
+
+def overhead(bonuses: list[str]) -> None:
+    """The time in the callback over the rest of the same PPO run, after a warm-up that compiles."""
+    others = [
+        (task, "recipe") for task in ("noisy_coordinates", "multi_room", "noisy_multi_room") if "recipe" in bonuses
+    ]
+    for task, bonus in [("rooms", bonus) for bonus in bonuses] + others:
+        model, callback = TASKS[task].make_model(0, quick=False), Timed([BonusCallback(bonus, fade=False)])
+        seconds_to_learn(model, 3, callback)
+        callback.seconds = 0
+        total = seconds_to_learn(model, 15, callback)
+        print(f"{task:18} {bonus:13} adds {callback.seconds / (total - callback.seconds):.1%} to PPO")
+
+
+def wrapper(bonuses: list[str]) -> None:
+    """A wrapped step, training included, less a bare one, over a step of PPO with one env."""
+
+    def seconds_to_step(env: gym.Env, steps: int) -> float:
+        start = time.process_time()
+        for step, action in enumerate(np.random.default_rng(0).integers(4, size=steps)):
+            if step % 100 == 0:
+                env.reset()
+            env.step(action)
+        return time.process_time() - start
+
+    make = partial(gym.make, "Explore/NineRooms-v0")
+    for bonus in bonuses:
+        env = BonusWrapper(make(), bonus)
+        seconds_to_step(env, ROLLOUT)
+        cost = seconds_to_step(env, 3 * ROLLOUT) - seconds_to_step(make(), 3 * ROLLOUT)
+        stock, tuned = (seconds_to_learn(PPO("MlpPolicy", make(), **settings), 3) for settings in ({}, ROOMS_PPO))
+        print(f"{bonus:13} wrapper: {cost / stock:.2f} of a default PPO step, {cost / tuned:.2f} with batches of 256")
+
+
+def peer(bonuses: list[str]) -> None:
+    """All the time in our callback over the time in RLeXplore's watch and compute, both in one PPO run."""
+    task = Task("MountainCar-v0", PPO, 8, 0, {"n_steps": 256, "batch_size": 2048, "n_epochs": 1})
+    for bonus, name in PEERS.items():
+        ours, theirs = Timed([BonusCallback(bonus, fade=False)]), RLeXploreCallback(name, task.make_env)
+        model = task.make_model(0)
+        seconds_to_learn(model, 2, [ours, theirs])
+        ours.seconds = theirs.seconds = 0
+        seconds_to_learn(model, 10, [ours, theirs])
+        each = 1e6 / (10 * ROLLOUT)
+        print(
+            f"{bonus:4} {ours.seconds * each:5.1f} us, {name:12} {theirs.seconds * each:5.1f} us a transition: "
+            f"{ours.seconds / theirs.seconds:.2f}"
+        )
+
+
+def flat(bonuses: list[str]) -> None:
+    """Time and stored size after a million steps over those after 100,000, timed in turns, on endless new states."""
+    rng, space = np.random.default_rng(0), gym.spaces.Box(-np.inf, np.inf, (4,))
+    ends = np.arange(ROLLOUT) >= ROLLOUT - 8
+
+    def seconds_to_collect(reward: IntrinsicReward) -> float:
+        walk = rng.standard_normal((ROLLOUT // 8 + 1, 8, 4), np.float32).cumsum(axis=0).reshape(-1, 4)
+        batch = Transitions(walk[:-8], rng.integers(2, size=ROLLOUT), walk[8:], ends, ends & False)
+        start = time.process_time()
+        reward.collect(batch, np.zeros(ROLLOUT))
+        return time.process_time() - start
+
+    for bonus in bonuses:
+        rewards = [IntrinsicReward(bonus), IntrinsicReward(bonus)]
+        for reward, steps in zip(rewards, (100_000, 1_000_000), strict=True):
+            reward.attach(space, gym.spaces.Discrete(2), seed=0)
+            reward.start_episodes(8)
+            while reward.steps < steps:
+                seconds_to_collect(reward)
+        early, late = np.median([[seconds_to_collect(reward) for reward in rewards] for _ in range(11)], axis=0)
+        sizes = [len(pickle.dumps(reward.state_dict())) / 2**20 for reward in rewards]
+        print(f"{bonus:13} time x{late / early:.2f}, state {sizes[0]:.1f} MiB to {sizes[1]:.1f} MiB")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (overhead, wrapper, peer, flat)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--bonuses", nargs="+", default=BONUSES)
+    args = parser.parse_args()
+    for part in args.parts:
+        parts[part](args.bonuses)
+
+
+if __name__ == "__main__":
+    main()

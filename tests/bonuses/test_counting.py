@@ -1,0 +1,117 @@
+"""Hash tables, the even sample of history, and telling repeats and noise from the data."""
+
+from collections import Counter
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sb3_explore import BonusWrapper
+from sb3_explore.bonuses.hashing import CountTable, hash_rows
+from sb3_explore.bonuses.memory import Reservoir
+from sb3_explore.bonuses.metric import noise_coordinates
+from tests.toys import attached, path
+
+
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.lists(st.integers(-50, 500), min_size=1, max_size=200), min_size=1, max_size=5))
+def test_a_growing_table_counts_like_a_counter(batches):
+    table, counter = CountTable(2**20), Counter()
+    for batch in batches:
+        for value, before in zip(batch, table.add(hash_rows(np.array(batch))), strict=True):
+            assert before == counter[value]
+            counter[value] += 1
+    assert len(table) == len(counter)
+
+
+def test_a_full_table_stays_bounded_and_keeps_its_frequent_keys():
+    table, frequent = CountTable(256), hash_rows(np.arange(10))
+    table.add(np.repeat(frequent, 5))
+    table.add(hash_rows(np.arange(10, 20_000)))
+    assert len(table) == 256
+    assert (table[frequent] == 5).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.uint8, np.int64, np.bool_])
+def test_repeating_observations_are_counted_exactly_whatever_their_dtype(dtype):
+    bonus, rows = attached("count", spaces.Box(0, 1, (3,), dtype)), np.eye(3).astype(dtype)
+    bonus.update(path(rows[[0] * 400 + [1] * 8]))
+    np.testing.assert_allclose(bonus.novelty(rows), [1 / 20, 1 / 3, 1])
+
+
+def test_both_zeros_hash_alike_and_order_matters():
+    hashes = hash_rows(np.array([[0.0, 1.0], [-0.0, 1.0], [1.0, 0.0]]))
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+def test_simhash_follows_a_region_that_grows_far_from_the_origin():
+    rng, bonus = np.random.default_rng(0), attached("count", spaces.Box(-np.inf, np.inf, (2,)))
+    for centre, size in [(1000, 1000), (1050, 8000), (1100, 100)]:
+        for _ in range(size // 100):
+            bonus.update(path(rng.normal(centre, 0.5, (101, 2)).astype(np.float32)))
+    most, fewer, never = bonus.novelty([[1050, 1050], [1000, 1000], [1000, 1050]])
+    assert most < fewer < never == 1
+
+
+def test_the_reservoir_is_an_even_sample():
+    reservoir = Reservoir(spaces.Discrete(10**6), spaces.Discrete(2), 2000, np.random.default_rng(0))
+    for start in range(0, 100_000, 500):
+        reservoir.add(path(np.arange(start, start + 501)))
+    sample = reservoir.subset(5000)
+    assert np.array_equal(sample.next_observations, sample.observations + 1)
+    assert len(set(sample.observations)) == 2000
+    np.testing.assert_allclose(np.bincount(sample.observations // 25_000), 500, rtol=0.15)
+
+
+def test_white_noise_is_told_from_signals():
+    rng, steps = np.random.default_rng(0), np.arange(513)
+    columns = {
+        "noise": rng.normal(size=513),
+        "noise in one place": rng.random(513) * (steps // 50 % 2),
+        "drift": rng.normal(size=513).cumsum(),
+        "noisy one-hot": (steps % 300 == 7) + rng.normal(scale=0.01, size=513),
+        "a few codes": rng.integers(6, size=513),
+        "constant": steps * 0,
+    }
+    data = np.column_stack(list(columns.values())).astype(np.float32)
+    assert noise_coordinates(data[:-1], data[1:], np.ptp(data, axis=0)).tolist() == [True, True] + [False] * 4
+
+
+def first_visit_agreement(env, steps):
+    """Over a random walk's last episodes: the share of first visits that the recipe pays, and of other steps."""
+    env, rng, paid = BonusWrapper(env, scaling=None), np.random.default_rng(0), {True: [], False: []}
+    for episode in range(steps // 100):
+        env.reset(seed=episode)
+        seen = {env.unwrapped.state}
+        for action in rng.integers(4, size=100):
+            bonus = env.step(action)[4]["intrinsic_reward"]
+            paid[env.unwrapped.state not in seen].append(bonus > 0)
+            seen.add(env.unwrapped.state)
+    return np.mean(paid[True][-150:]), np.mean(paid[False][-500:])
+
+
+def test_the_recipe_pays_exactly_the_first_visits_where_observations_repeat():
+    assert first_visit_agreement(gym.make("Explore/NineRooms-v0", one_hot=True), 1000) == (1, 0)
+
+
+def test_the_recipe_sees_through_noise_on_a_one_hot_view():
+    env, rng = (
+        gym.make("Explore/NineRooms-v0", room_size=3, one_hot=True, max_episode_steps=100),
+        np.random.default_rng(1),
+    )
+    space = spaces.Box(-1, 2, env.observation_space.shape)
+    noisy = gym.wrappers.TransformObservation(env, lambda state: state + rng.normal(0, 0.01, state.shape), space)
+    first, later = first_visit_agreement(noisy, 3000)
+    assert first > 0.9
+    assert later < 0.05
+
+
+def test_the_recipe_stops_paying_in_front_of_a_noisy_tv():
+    rng, bonus = np.random.default_rng(0), attached("recipe", spaces.Box(0, 1, (20,)))
+    states = np.hstack([np.eye(4)[np.arange(6001) // 40 % 4], rng.random((6001, 16))]).astype(np.float32)
+    for start in range(0, 6000, 500):
+        bonus.update(path(states[start : start + 501]))
+    assert np.flatnonzero(bonus.score(path(states[:160]))).tolist() == [39, 79, 119]

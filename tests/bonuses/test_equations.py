@@ -1,0 +1,236 @@
+"""Each bonus against a plain transcription of its equation."""
+
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+
+from sb3_explore.bonuses.akbx import regression_targets
+from sb3_explore.bonuses.ngu import lifelong_multiplier
+from tests.toys import attached, path
+
+STATES = np.random.default_rng(0).normal(size=(41, 2)).astype(np.float32)
+HISTORY = path(STATES)
+# An episode that comes back to two of its states.
+EPISODE = path(STATES[[0, 1, 2, 1, 3, 0, 4, 1]] + np.float32(0.25))
+KERNELS = {
+    "gaussian": lambda z: np.exp(-(z**2) / 2),
+    "quartic": lambda z: np.exp(-(z**4) / 2),
+    "triangular": lambda z: max(0, 1 - z / 5),
+    "cauchy": lambda z: 1 / (1 + z**2),
+}
+norm = np.linalg.norm
+
+
+def trained(name, **kwargs):
+    bonus = attached(name, **kwargs)
+    bonus.update(HISTORY)
+    if hasattr(bonus, "train"):
+        bonus.train(3)
+    return bonus
+
+
+@th.no_grad()
+def network(bonus, name, states):
+    """A network's output on states whitened by hand."""
+    whitened = np.clip((states - STATES[1:].mean(axis=0)) / STATES[1:].std(axis=0), -5, 5)
+    return bonus._networks[name]([th.tensor(whitened)]).numpy().astype(np.float64)
+
+
+def rnd_errors(bonus, states):
+    return norm(network(bonus, "predictor", states) - network(bonus, "encoder", states), axis=1) ** 2
+
+
+def visits(batch):
+    seen = [tuple(state) for state in (batch.observations[0], *batch.next_observations)]
+    return np.array([seen[: index + 1].count(seen[index]) for index in range(1, len(seen))])
+
+
+def close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=2e-3, atol=1e-6)
+
+
+def test_rnd():
+    bonus = trained("rnd")
+    close(bonus.score(EPISODE), rnd_errors(bonus, EPISODE.next_observations))
+    close(bonus._loss(HISTORY).item(), rnd_errors(bonus, STATES[1:]).mean())
+
+
+def test_rnd_trains_only_its_predictor():
+    bonus = trained("rnd")
+    target, error = network(bonus, "encoder", STATES), rnd_errors(bonus, STATES).mean()
+    bonus.train(30)
+    assert np.array_equal(network(bonus, "encoder", STATES), target)
+    assert rnd_errors(bonus, STATES).mean() < error / 2
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("features", ["raw", "random", "learned"])
+def test_kernel_count(kernel, features):
+    bonus = trained("kernel_count", features=features, kernel=kernel, bandwidth=0.4, regularization=0.3, alpha=1)
+    embed = (lambda states: states) if features == "raw" else lambda states: network(bonus, "encoder", states)
+    counts = [
+        sum(KERNELS[kernel](norm(x - y) / 0.4) for y in embed(STATES[1:])) for x in embed(EPISODE.next_observations)
+    ]
+    close(bonus.score(EPISODE), 1 / (0.3 + np.array(counts)))
+
+
+def test_kernel_count_over_state_action_pairs():
+    bonus = trained("kernel_count", features="raw", bandwidth=0.5, regularization=1, use_actions=True)
+    counts = [
+        sum(KERNELS["gaussian"](norm(state - other) / 0.5) for other in HISTORY.observations[HISTORY.actions == action])
+        for state, action in zip(EPISODE.observations, EPISODE.actions, strict=True)
+    ]
+    close(bonus.score(EPISODE), (1 + np.array(counts)) ** -0.5)
+
+
+def test_kernel_count_estimates_the_whole_sum_from_its_sample():
+    states = np.random.default_rng(1).normal(size=(30_001, 2)).astype(np.float32)
+    bonus = attached("kernel_count", features="raw", bandwidth=1, regularization=1, alpha=1)
+    bonus.update(path(states))
+    # The mean of exp(-|x|^2 / 2) over a standard normal in two dimensions is 1/2.
+    assert 1 / bonus.novelty([[0, 0]])[0] == pytest.approx(15_000, rel=0.06)
+
+
+def test_episodic_kernel_count():
+    bonus = trained("episodic_kernel_count", features="raw", bandwidth=0.7, episode_size=3)
+    states = np.concatenate([EPISODE.observations[:1], EPISODE.next_observations])
+    counts = [sum(KERNELS["gaussian"](norm(states[t] - x) / 0.7) for x in states[:t][-3:]) for t in range(1, 8)]
+    close(bonus.score(EPISODE), (1 + np.array(counts)) ** -0.5)
+
+
+def test_representation_loss():
+    bonus = trained("akbx", centring=0.3, shrinkage=0.2, repulsion=0.1, huber_delta=0.5, huber_power=3)
+    f, successors = network(bonus, "encoder", STATES[:-1]), network(bonus, "encoder", STATES[1:])
+
+    def huber(differences):
+        return np.mean((0.5**3 + norm(differences, axis=1) ** 3) ** (1 / 3))
+
+    expected = huber(f - successors) + 0.3 * norm(f.mean(axis=0)) ** 2 + 0.2 * np.mean(norm(f, axis=1) ** 2)
+    close(bonus._loss(HISTORY).item(), expected - 0.1 * huber(f - np.roll(f, 1, axis=0)))
+
+
+def test_representation_stays_finite_when_a_state_repeats():
+    bonus = attached("akbx", spaces.Discrete(3), huber_power=1)
+    bonus.update(path(np.zeros(300, dtype=np.int64)))
+    assert np.isfinite(bonus.embed(np.arange(3))).all()
+
+
+@pytest.mark.parametrize(("alpha", "neighbours"), [(0.5, None), (1, None), (0.5, 4), (1, 4)])
+def test_akbx(alpha, neighbours):
+    settings = {"prediction_weight": lambda t: 80 / t, "error_weight": 3, "error_decay": 0.5}
+    settings |= {"kernel": "cauchy", "bandwidth": 1, "sample_size": 16}
+    bonus = trained("akbx", alpha=alpha, neighbours=neighbours, regularization=2, **settings)
+    batch, history = bonus._batch.T, network(bonus, "encoder", STATES[1:])
+    assert len(batch) == 16
+    assert all(norm(history - point, axis=1).min() < 1e-4 for point in batch)
+    targets = []
+    for point in network(bonus, "encoder", EPISODE.next_observations):
+        nearest = np.sort(norm(batch - point, axis=1))[:neighbours]
+        targets.append((2 / 40 + np.mean(1 / (1 + nearest**2))) ** -alpha)
+    g = network(bonus, "predictor", EPISODE.next_observations)[:, 0]
+    close(bonus.score(EPISODE), 2 * g + 3 / np.sqrt(40) * np.sqrt((g - targets) ** 2))
+
+
+def test_akbx_target_is_finite_where_the_kernel_underflows():
+    far = regression_targets(np.float32([[1e4]]), np.zeros((1, 5), np.float32), "gaussian", 0, 1, None)
+    assert far == pytest.approx(1e8)
+
+
+def test_akbx_regression_approaches_its_target_without_moving_the_embedding():
+    bonus = trained("akbx", batch_size=64, learning_rate=1e-2)
+    bonus._loss = lambda batch: th.zeros((), requires_grad=True)
+    embeddings, loss = bonus.embed(STATES), bonus.diagnostics()["regression_loss"]
+    bonus.train(60)
+    assert bonus.diagnostics()["regression_loss"] < loss / 10
+    assert np.array_equal(bonus.embed(STATES), embeddings)
+
+
+def test_counts():
+    bonus = attached("count", spaces.Discrete(9))
+    bonus.update(path([0, 1, 1, 2, 1]))
+    close(bonus.score(path([0, 1, 2, 3])), np.array([4, 2, 1]) ** -0.5)
+    close(attached("episodic_count").score(EPISODE), visits(EPISODE) ** -0.5)
+    close(attached("episodic_count", first_visit=True).score(EPISODE), visits(EPISODE) == 1)
+
+
+def test_ngu_multiplier_is_clipped_to_one_and_five():
+    raw_factors = np.array([0.5, 3, 9])
+    assert lifelong_multiplier(10 + 2 * (raw_factors - 1), 10, 2, 5).tolist() == [1, 3, 5]
+
+
+def test_ngu():
+    bonus = trained("ngu", neighbours=3)
+    bonus._error_moments.mean = np.median(errors := rnd_errors(bonus, EPISODE.next_observations))
+    f = network(bonus, "controllable", np.concatenate([EPISODE.observations[:1], EPISODE.next_observations]))
+    expected, all_distances = [], []
+    for t in range(1, len(f)):
+        distances = np.sort(norm(f[:t] - f[t], axis=1) ** 2)[:3]
+        all_distances.extend(distances)
+        kernel = 1e-4 / (np.maximum(distances / np.mean(all_distances) - 0.008, 0) + 1e-4)
+        factor = 1 + (errors[t - 1] - bonus._error_moments.mean) / bonus._error_moments.std
+        expected.append(min(5, max(1, factor)) / (np.sqrt(kernel.sum()) + 0.001))
+    close(bonus.score(EPISODE), expected)
+
+
+def test_e3b():
+    bonus = trained("e3b", ridge=0.2)
+    f = network(bonus, "encoder", np.concatenate([EPISODE.observations[:1], EPISODE.next_observations]))
+    expected = [f[t] @ np.linalg.solve(0.2 * np.eye(f.shape[1]) + f[:t].T @ f[:t], f[t]) for t in range(1, len(f))]
+    close(bonus.score(EPISODE), expected)
+
+
+def test_noveld():
+    bonus = trained("noveld", discount=0.7)
+    before, after = (np.sqrt(rnd_errors(bonus, states)) for states in (EPISODE.observations, EPISODE.next_observations))
+    close(bonus.score(EPISODE), np.maximum(after - 0.7 * before, 0) * (visits(EPISODE) == 1))
+
+
+@th.no_grad()
+def forward(model, *inputs):
+    return model(th.tensor(np.hstack(inputs), dtype=th.float32)).numpy()
+
+
+def test_icm():
+    bonus = trained("icm")
+    f, successors = (
+        network(bonus, "encoder", EPISODE.observations),
+        network(bonus, "encoder", EPISODE.next_observations),
+    )
+    errors = norm(forward(bonus._networks["dynamics"], f, np.eye(2)[EPISODE.actions]) - successors, axis=1) ** 2 / 2
+    logits = forward(bonus._networks["inverse"].head, f, successors)
+    inverse_loss = np.mean(np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(7), EPISODE.actions])
+    close(bonus.score(EPISODE), errors)
+    close(bonus._loss(EPISODE).item(), 0.8 * inverse_loss + 0.2 * errors.mean())
+
+
+def test_ride():
+    bonus = trained("ride")
+    impact = network(bonus, "encoder", EPISODE.next_observations) - network(bonus, "encoder", EPISODE.observations)
+    close(bonus.score(EPISODE), norm(impact, axis=1) / np.sqrt(visits(EPISODE)))
+
+
+def test_re3():
+    bonus = trained("re3", neighbours=4)
+    history = network(bonus, "encoder", STATES[1:])
+    fourth = [np.sort(norm(history - x, axis=1))[3] for x in network(bonus, "encoder", EPISODE.next_observations)]
+    close(bonus.score(EPISODE), np.log(1 + np.array(fourth)))
+
+
+def test_disagreement():
+    bonus = trained("disagreement", ensemble_size=3)
+    f = network(bonus, "encoder", EPISODE.observations)
+    predictions = [forward(model, f, np.eye(2)[EPISODE.actions]) for model in bonus._networks["ensemble"]]
+    close(bonus.score(EPISODE), np.var(predictions, axis=0).mean(axis=1))
+
+
+def test_product_and_sum_from_plain_data():
+    parts = {"lifelong": {"count": {"alpha": 1}}, "episodic": "episodic_count"}
+    lifelong, episodic = 1 / np.array([4, 2, 4]), np.array([1, 1, 2]) ** -0.5
+    for name, extra, expected in [
+        ("product", {}, lifelong * episodic),
+        ("sum", {"episodic_weight": 3}, lifelong + 3 * episodic),
+    ]:
+        bonus = attached(name, spaces.Discrete(9), **parts, **extra)
+        bonus.update(path([0, 1, 1, 2, 1]))
+        close(bonus.score(path([0, 1, 2, 1])), expected)

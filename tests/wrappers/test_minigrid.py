@@ -1,0 +1,30 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from minigrid.wrappers import OneHotPartialObsWrapper, RGBImgPartialObsWrapper
+
+from benchmarks.bonus_tasks import RememberedViews
+from sb3_explore import MiniGridOneHotWrapper
+
+
+@pytest.mark.parametrize("colours", [False, True])
+def test_the_view_equals_minigrids_own_encoding(colours):
+    ours = MiniGridOneHotWrapper(gym.make("MiniGrid-KeyCorridorS3R3-v0"), colours).reset(seed=0)[0]
+    theirs = OneHotPartialObsWrapper(gym.make("MiniGrid-KeyCorridorS3R3-v0")).reset(seed=0)[0]["image"]
+    assert np.array_equal(ours, (theirs if colours else np.delete(theirs, range(11, 17), axis=2)).ravel())
+
+
+def test_other_observations_are_refused():
+    with pytest.raises(ValueError, match="symbolic view"):
+        MiniGridOneHotWrapper(gym.make("CartPole-v1"))
+    with pytest.raises(ValueError, match="renders"):
+        MiniGridOneHotWrapper(RGBImgPartialObsWrapper(gym.make("MiniGrid-Empty-5x5-v0"))).reset()
+
+
+@pytest.mark.parametrize("name", ["KeyCorridorS3R3", "ObstructedMaze-1Dlhb"])
+def test_the_benchmarks_remembered_views_are_the_true_ones(name):
+    plain, quick = gym.make(f"MiniGrid-{name}-v0"), RememberedViews(gym.make(f"MiniGrid-{name}-v0"))
+    for seed in range(5):
+        assert np.array_equal(plain.reset(seed=seed)[0]["image"], quick.reset(seed=seed)[0]["image"])
+        for action in np.random.default_rng(seed).integers(7, size=200):
+            assert np.array_equal(plain.step(action)[0]["image"], quick.step(action)[0]["image"])
