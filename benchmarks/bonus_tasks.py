@@ -25,7 +25,7 @@ DEEP_SEA_DQN = {
 
 
 class RememberedViews(gym.Wrapper):
-    """Spares MiniGrid from drawing the same view twice in an episode, which is most of its cost. Nothing else changes."""
+    """Spares MiniGrid from drawing the same view twice in an episode, which is most of its cost."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)

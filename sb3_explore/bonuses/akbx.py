@@ -26,7 +26,8 @@ from sb3_explore.bonuses.settings import (
 )
 
 _MIN_EPSILON = 1e-8
-_BANDWIDTH_SHARE = 0.7
+# Of the typical distance to near neighbours. A wider kernel blurs rare states into the common ones around them.
+_BANDWIDTH_SHARE = 0.45
 
 
 def regression_targets(
@@ -59,6 +60,8 @@ class AKBX(AdjacencyBonus):
     :param prediction_decay: lambda_1 is also multiplied by t^-prediction_decay. With ``alpha``, it tracks (5.3).
     :param error_decay: The same for lambda_2.
     """
+
+    default_weight = 0.3
 
     alpha: Positive = 0.5
     kernel: Kernel = "gaussian"

@@ -101,7 +101,7 @@ class BonusCallback(BaseCallback):
         reward.plan(steps_left)
         if steps_left > 0 and reward.faded:
             warnings.warn(
-                f"The bonus has already faded after {reward.steps:,} steps, and is zero in this learn(). If training is "
+                f"The bonus has faded after {reward.steps:,} steps, and is zero in this learn(). If training is "
                 "spread over several calls, give their sum as `total_timesteps` to BonusCallback, or fade=False.",
                 stacklevel=2,
             )

@@ -30,7 +30,8 @@ if __name__ == "__main__":
     assert "torch" not in sys.modules
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import SubprocVecEnv
-    envs = make_vec_env(partial(every_env, ids), 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": sys.argv[1]})
+    options = {"start_method": sys.argv[1]}
+    envs = make_vec_env(partial(every_env, ids), 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs=options)
     envs.reset()
     print(len(envs.step([0, 0])[1]))
     envs.close()
