@@ -6,7 +6,7 @@ import torch as th
 
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.settings import Layers, Natural, NonNegative, Positive
+from sb3_explore.bonuses.settings import Layers, NonNegative, Positive
 
 
 def pseudo_huber(differences: th.Tensor, delta: float, power: float) -> th.Tensor:
@@ -29,7 +29,6 @@ class AdjacencyBonus(LearnedBonus):
     """
 
     net_arch: Layers = (128,)
-    gradient_steps: Natural = 2
     centring: NonNegative = 1e-5
     shrinkage: NonNegative = 0.05
     repulsion: NonNegative = 1.0

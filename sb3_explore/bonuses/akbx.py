@@ -63,6 +63,7 @@ class AKBX(AdjacencyBonus):
 
     default_weight = 0.3
 
+    gradient_steps: Natural = 2
     alpha: Positive = 0.5
     kernel: Kernel = "gaussian"
     bandwidth: OptionalPositive = None
@@ -85,14 +86,17 @@ class AKBX(AdjacencyBonus):
     def _build(self) -> dict[str, nn.Module]:
         return {"encoder": self._encoder(), "predictor": self._encoder(1)}
 
+    @once_per_state
     @th.no_grad()
     def _novelty(self, observations: Observations) -> np.ndarray:
         if not self._batch.size:
             return np.ones(batch_size(observations))
-        estimates, t = self._forward(observations, "predictor")[:, 0].cpu().numpy(), self._memory.seen
+        inputs, t = self._inputs(observations), self._memory.seen
+        estimates = self._networks["predictor"](inputs).cpu().numpy()[:, 0]
+        targets = self._targets(self._networks["encoder"](inputs).cpu().numpy())
         first = _weight_at("prediction_weight", self.prediction_weight, self.prediction_decay, t)
         second = _weight_at("error_weight", self.error_weight, self.error_decay, t)
-        return first * estimates + second * np.abs(estimates - self._targets(observations))
+        return first * estimates + second * np.abs(estimates - targets)
 
     def _train(self, steps: int, recent: Transitions | None) -> None:
         super()._train(steps, recent)
@@ -101,7 +105,7 @@ class AKBX(AdjacencyBonus):
             if step % max(1, self.sample_size // self.batch_size) == 0:
                 self._draw_batch()
             states = self._minibatch(recent).next_observations
-            predictions, targets = self._forward(states, "predictor")[:, 0], self._targets(states)
+            predictions, targets = self._forward(states, "predictor")[:, 0], self._state_targets(states)
             self._descend("regression_loss", nn.functional.mse_loss(predictions, predictions.new_tensor(targets)))
         self._draw_batch()
 
@@ -111,8 +115,11 @@ class AKBX(AdjacencyBonus):
         self._batch = as_columns(points / self._bandwidth)
 
     @once_per_state
-    def _targets(self, observations: Observations) -> np.ndarray:
-        points, t = self.embed(observations) / self._bandwidth, self._memory.seen
+    def _state_targets(self, observations: Observations) -> np.ndarray:
+        return self._targets(self.embed(observations))
+
+    def _targets(self, embeddings: np.ndarray) -> np.ndarray:
+        points, t = embeddings / self._bandwidth, self._memory.seen
         beta = default_regularization(t / self.sample_size) if self.regularization is None else self.regularization
         return regression_targets(points, self._batch, self.kernel, beta / t, self.alpha, self.neighbours)
 

@@ -12,7 +12,7 @@ from sb3_explore import _checks
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.encoding import width
 from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.networks import mlp
+from sb3_explore.bonuses.networks import MLP
 
 
 @dataclass(kw_only=True, eq=False)
@@ -31,7 +31,7 @@ class Disagreement(LearnedBonus):
 
     def _build(self) -> dict[str, nn.Module]:
         size = self.embedding_dim
-        models = [mlp(size + width(self.action_space), self.net_arch[-1:], size) for _ in range(self.ensemble_size)]
+        models = [MLP(size + width(self.action_space), self.net_arch[-1:], size) for _ in range(self.ensemble_size)]
         return {"encoder": self._encoder().requires_grad_(False), "ensemble": nn.ModuleList(models)}
 
     def _whitens(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numba
 import numpy as np
 import torch as th
 from gymnasium import spaces
@@ -33,7 +34,7 @@ def _channels_first(space: Any, images: th.Tensor) -> th.Tensor:
 
 
 def _sizes(space: Any) -> np.ndarray:
-    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    return np.array(space.n if isinstance(space, spaces.Discrete) else space.nvec, np.int64).ravel()
 
 
 def width(space: spaces.Space) -> int:
@@ -68,14 +69,23 @@ def _flatten_leaf(space: Any, array: np.ndarray) -> np.ndarray:
 
 
 def _one_hot(space: Any, array: np.ndarray) -> np.ndarray:
-    sizes = _sizes(space)
-    values = (array - space.start).reshape(len(array), len(sizes)).astype(np.int64)
-    # As unsigned numbers, negative values are huge.
-    if (values.view(np.uint64) >= sizes).any():
-        raise ValueError(f"Got a value outside {space}. Mend the env or its space; SB3's check_env finds the cause.")
-    ends = sizes.cumsum()
-    rows = np.zeros((len(array), ends[-1]), np.float32)
-    rows[np.arange(len(array))[:, None], values + (ends - sizes)] = 1
+    values = (array - space.start).reshape(len(array), -1).astype(np.int64, copy=False)
+    try:
+        return _one_hot_rows(values, _sizes(space))
+    except IndexError:
+        raise ValueError(f"Got a value outside {space}. Mend the env or its space; SB3's check_env helps.") from None
+
+
+@numba.njit(cache=True)
+def _one_hot_rows(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    rows = np.zeros((len(values), sizes.sum()), np.float32)
+    offset = 0
+    for column, size in enumerate(sizes):
+        for row, value in enumerate(values[:, column]):
+            if not 0 <= value < size:
+                raise IndexError
+            rows[row, offset + value] = 1
+        offset += size
     return rows
 
 

@@ -9,7 +9,7 @@ from torch import nn
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.encoding import width
 from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.networks import InverseModel, mlp
+from sb3_explore.bonuses.networks import MLP, InverseModel
 from sb3_explore.bonuses.settings import Share
 
 
@@ -32,7 +32,7 @@ class ICM(LearnedBonus):
         return {
             **super()._build(),
             "inverse": InverseModel(size, layers, self.action_space),
-            "dynamics": mlp(size + width(self.action_space), layers, size),
+            "dynamics": MLP(size + width(self.action_space), layers, size),
         }
 
     def _forward_errors(self, embeddings: th.Tensor, successors: th.Tensor, actions: th.Tensor) -> th.Tensor:

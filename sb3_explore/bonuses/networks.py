@@ -1,11 +1,12 @@
 """The networks that the learnt bonuses share."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.torch_layers import NatureCNN, create_mlp
+from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
 
 from sb3_explore.bonuses.encoding import Inputs, width
@@ -14,9 +15,18 @@ from sb3_explore.bonuses.observations import leaves
 _IMAGE_FEATURES = 256
 
 
-def mlp(input_size: int, net_arch: Sequence[int], output_size: int) -> nn.Sequential:
-    """A perceptron with ReLU between its layers."""
-    return nn.Sequential(*create_mlp(input_size, output_size, list(net_arch)))
+class MLP(nn.Module):
+    """A perceptron with ReLU between its layers. A wrapper scores single steps, where each module call would count."""
+
+    def __init__(self, input_size: int, net_arch: Sequence[int], output_size: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([input_size, *net_arch, output_size]))
+        self._weights = [tuple(layer.parameters()) for layer in self.layers]
+
+    def forward(self, values: th.Tensor) -> th.Tensor:
+        for weight, bias in self._weights[:-1]:
+            values = nn.functional.linear(values, weight, bias).relu_()
+        return nn.functional.linear(values, *self._weights[-1])
 
 
 class Encoder(nn.Module):
@@ -31,7 +41,7 @@ class Encoder(nn.Module):
                 if shape
             }
         )
-        self.head = mlp(inputs.vector_width + _IMAGE_FEATURES * len(self.convolutions), net_arch, output_size)
+        self.head = MLP(inputs.vector_width + _IMAGE_FEATURES * len(self.convolutions), net_arch, output_size)
 
     def forward(self, parts: list[th.Tensor]) -> th.Tensor:
         parts = [part if part.ndim == 2 else self.convolutions[str(index)](part) for index, part in enumerate(parts)]
@@ -43,7 +53,7 @@ class InverseModel(nn.Module):
 
     def __init__(self, embedding_dim: int, net_arch: Sequence[int], action_space: spaces.Space) -> None:
         super().__init__()
-        self.head = mlp(2 * embedding_dim, net_arch, width(action_space))
+        self.head = MLP(2 * embedding_dim, net_arch, width(action_space))
         self._groups: list[tuple[type, int]] = []
         for leaf in leaves(action_space):
             if isinstance(leaf, spaces.MultiDiscrete):

@@ -13,10 +13,14 @@ from sb3_explore import _checks
 Observations = Any
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+# Looked up first: asking whether something is a Dict or Tuple space is slow, and it would be asked at every step.
+_LEAVES = frozenset({np.ndarray, *_ARRAY_SPACES})
 
 
 def leaves(tree: Any) -> list[Any]:
     """The arrays of a batch, or the array spaces of a space, in one fixed order."""
+    if type(tree) in _LEAVES:
+        return [tree]
     if isinstance(tree, dict | spaces.Dict):
         return [leaf for key in sorted(tree.keys()) for leaf in leaves(tree[key])]
     if isinstance(tree, tuple | spaces.Tuple):
@@ -26,6 +30,8 @@ def leaves(tree: Any) -> list[Any]:
 
 def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Apply ``function`` to the matching leaves of batches or spaces, keeping the structure of the first."""
+    if type(first) in _LEAVES:
+        return function(first, *others)
     if isinstance(first, dict | spaces.Dict):
         return {key: map_leaves(function, part, *(other[key] for other in others)) for key, part in first.items()}
     if isinstance(first, tuple | spaces.Tuple):

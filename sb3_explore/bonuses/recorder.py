@@ -33,7 +33,7 @@ class Recorder:
         """The transitions of one step, a row per env."""
         successors = current = self._read(observations)
         terminated, truncated = np.array(dones, dtype=bool), np.zeros(len(dones), dtype=bool)
-        if terminated.any():
+        if np.count_nonzero(terminated):
             successors = map_leaves(np.copy, current)
             for env in np.flatnonzero(dones).tolist():
                 if self._terminal_key not in infos[env]:

@@ -68,7 +68,7 @@ class BonusHolder:
             info.setdefault("extrinsic_reward", task_reward)
             info["intrinsic_reward"] = bonus
         self._unlogged += len(bonuses)
-        if self._unlogged >= _LOG_EVERY or (batch.terminated | batch.truncated).any():
+        if self._unlogged >= _LOG_EVERY or np.count_nonzero(batch.terminated | batch.truncated):
             self._unlogged = 0
             infos[0].update(self._reward.logs())
         return bonuses
