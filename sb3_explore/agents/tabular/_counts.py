@@ -43,6 +43,16 @@ def _record(arrays: Arrays, used: int, row: int, reward: float, successor: int) 
     return used
 
 
+@njit(cache=True)
+def _record_all(arrays: Arrays, used: int, margin: int, transitions: np.ndarray) -> tuple[int, int]:
+    """Count transitions for as long as there is room. Returns the entries in use, and the transitions counted."""
+    for index, (row, reward, successor) in enumerate(transitions):
+        if used + margin > len(arrays[3]):
+            return used, index
+        used = _record(arrays, used, int(row), reward, int(successor))
+    return used, len(transitions)
+
+
 @njit(cache=True, inline="always")
 def expected(arrays: Arrays, row: int, values: np.ndarray) -> float:
     """p V under the estimated transitions (eq. 3.14)."""
@@ -73,10 +83,27 @@ class Counts:
         self.shape = (n_layers, n_states, n_actions)
         n_rows = n_layers * n_states * n_actions
         self.used = 0
+        self._margin = 2 * (n_states + 1)  # room for the longest row to move
         pool = (np.zeros(0, np.uint32), np.zeros(0), np.zeros(0))
         rows = (np.zeros(n_rows, np.int64), np.zeros((n_rows, 2)), np.zeros((n_rows, 2), np.uint32))
-        self.arrays: Arrays = (*rows, *pool)
-        self._roomy_until = -1
+        self._arrays: Arrays = (*rows, *pool)
+        #: (row, reward, successor) of the transitions that are counted when ``arrays`` is next read. One compiled call
+        #: for each step would cost more than the counting.
+        self.pending: list[tuple[int, float, int]] = []
+
+    @property
+    def arrays(self) -> Arrays:
+        while self.pending:
+            if len(self._arrays[3]) < self.used + self._margin:
+                pool = [np.pad(array[: self.used], (0, self.used + 2 * self._margin)) for array in self._arrays[3:]]
+                self._arrays = (*self._arrays[:3], *pool)  # type: ignore[assignment]
+            self.used, n_done = _record_all(self._arrays, self.used, self._margin, np.array(self.pending, dtype=float))
+            del self.pending[:n_done]
+        return self._arrays
+
+    @arrays.setter
+    def arrays(self, arrays: Arrays) -> None:
+        self._arrays = arrays
 
     @property
     def visits(self) -> np.ndarray:
@@ -85,11 +112,6 @@ class Counts:
     @property
     def rewards(self) -> np.ndarray:
         return self.arrays[1][:, 0].reshape(self.shape)
-
-    def record(self, row: int, reward: float, successor: int) -> None:
-        if self.used > self._roomy_until:
-            self._grow()
-        self.used = _record(self.arrays, self.used, row, reward, successor)
 
     def model(self, rewards: np.ndarray, final_reward: float) -> Model:
         """The estimate as a model with S + 1 states, in which an untried action earns nothing from then on.
@@ -111,10 +133,3 @@ class Counts:
             np.r_[successors[: self.used].astype(np.int64), n_states][entries],
             np.r_[probabilities[: self.used], 1.0][entries],
         )
-
-    def _grow(self) -> None:
-        """Make sure of room for the longest row to move."""
-        margin = 2 * (self.shape[1] + 1)
-        pool = [np.pad(array[: self.used], (0, self.used + 2 * margin)) for array in self.arrays[3:]]
-        self.arrays = (*self.arrays[:3], *pool)  # type: ignore[assignment]
-        self._roomy_until = len(pool[0]) - margin

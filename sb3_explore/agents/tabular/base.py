@@ -122,7 +122,7 @@ class TabularAgent(EpisodicAgent):
         layer = stage if self.stage_dependent else 0
         self._seen[layer, observation] = True
         row = (layer * self.n_states + observation) * self.n_actions + action
-        self._counts.record(row, reward, self.n_states if terminated else next_observation)
+        self._counts.pending.append((row, reward, self.n_states if terminated else next_observation))
 
     def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
         if deterministic:

@@ -8,6 +8,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
 from sb3_explore.agents.tabular._bonuses import KINDS
+from sb3_explore.agents.tabular._greedy import greedy_action
 from sb3_explore.agents.tabular._optimistic_backup import Settings, look_ahead, look_ahead_batch, optimistic_backup
 from sb3_explore.agents.tabular.base import OptimisticAgent
 
@@ -64,17 +65,24 @@ class UCBVI(OptimisticAgent):
 
     def _plan(self) -> None:
         super()._plan()
+        self._refresh_settings()
+        if not self.real_time:
+            optimistic_backup(self._counts.arrays, self._seen, self._ceilings, self._settings, self._q, self._values)
+
+    def _refresh_settings(self) -> None:
         outdated = self._settings[5:]
         self._set_scale()
         self._settings = self._current_settings()
         if self._settings[5:] != outdated:  # bounds under the old range of rewards are bounds no longer
             self._values[:, :-1] = self._settings[-1] * self._ceilings[:, None]
-        if not self.real_time:
-            optimistic_backup(self._counts.arrays, self._seen, self._ceilings, self._settings, self._q, self._values)
 
     def _act(self, observation: int, stage: int) -> int:
         if not self.real_time:
-            return super()._act(observation, stage)
+            return greedy_action(self._q, stage, observation, self._salt)
+        if (
+            not self.stage_dependent and self._scale != self._reward_scale()
+        ):  # pooled counts hold this episode's rewards
+            self._refresh_settings()
         arrays, values, q = self._counts.arrays, self._values, self._action_values
         action = look_ahead(arrays, values, self._ceilings, self._settings, q, stage, observation, self._salt)
         # Bounds that hold may only fall (Efroni et al. 2019). Values that are no bounds must be able to recover.
