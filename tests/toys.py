@@ -1,6 +1,7 @@
 """Small envs, bonuses and helpers that the tests of the bonuses and their attachments share."""
 
 import pickle
+from dataclasses import fields
 
 import gymnasium as gym
 import numpy as np
@@ -131,7 +132,8 @@ def random_transitions(observation_space, action_space, size, seed=0):
 def small_settings(name):
     """Settings that keep a built-in bonus quick, and its stored state small."""
     small = {"net_arch": [8], "embedding_dim": 4, "batch_size": 16, "update_every": 16, "gradient_steps": 1}
-    return {key: value for key, value in (small | {"memory_size": 64}).items() if hasattr(make_bonus(name), key)}
+    small["memory_size"] = 64
+    return {field.name: small[field.name] for field in fields(make_bonus(name)) if field.name in small}
 
 
 def logged(model):

@@ -1,6 +1,8 @@
 """The plug-in point: what a bonus is given, and what it must answer."""
 
 import io
+import pickle
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_explore.bonuses.observations import Observations, View, batch_size, concatenate, map_leaves, take
+from sb3_explore.bonuses.observations import Observations, View, batch_size, concatenate, describe, map_leaves, take
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,8 @@ class Bonus:
     device: th.device
     rng: np.random.Generator
     _view: View | None = None
+    #: Whether building it again, from another seed, would lose nothing.
+    _untouched = True
 
     def setup(self) -> None:
         """Build whatever depends on the spaces. Networks made here are seeded privately."""
@@ -112,17 +116,37 @@ class Bonus:
         with th.random.fork_rng(devices=[]), th.inference_mode(False):
             th.default_generator.manual_seed(int(self.rng.integers(2**63)))
             self.setup()
-        self._view = view
+        self._view, self._untouched = view, False
 
     def state_dict(self) -> dict[str, Any]:
         """What to store, as builtins and NumPy arrays. By default all attributes are pickled."""
         stream = io.BytesIO()
-        th.save({key: value for key, value in vars(self).items() if key not in ATTACHED}, stream, cloudpickle)
+        attributes = {key: value for key, value in vars(self).items() if key not in ATTACHED}
+        th.save({key: value for key, value in attributes.items() if _can_pickle(key, value)}, stream, cloudpickle)
         return {"pickled": np.frombuffer(stream.getvalue(), np.uint8)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take up what ``state_dict`` gave. It is called after ``setup``."""
         vars(self).update(th.load(io.BytesIO(state["pickled"].tobytes()), self.device, weights_only=False))
+        self._untouched = False
+
+    def _bind(self, view: View, action_space: spaces.Space, seed: Any, device: th.device | str) -> None:
+        """Attach the bonus, or if that would wipe what it has learnt, only check the spaces."""
+        if self._untouched:
+            self.attach(view, action_space, seed, device)
+            self._untouched = True
+        else:
+            self._check_spaces(f"{describe(view.space)} and {describe(action_space)}", "This env")
+
+    def _spaces(self) -> str:
+        return f"{describe(self.observation_space)} and {describe(self.action_space)}"
+
+    def _check_spaces(self, other: str, owner: str) -> None:
+        if other != self._spaces():
+            raise ValueError(
+                f"{owner} has the observation and action spaces {other}, but this bonus has {self._spaces()}. "
+                "A bonus serves one kind of env, behind the same wrappers."
+            )
 
     def _wants_update(self, queued: int) -> bool:
         return queued >= self.update_every
@@ -136,4 +160,18 @@ class Bonus:
 
 
 #: Attributes that belong to the attachment, and so are not stored.
-ATTACHED = frozenset({"observation_space", "action_space", "device", "_view"})
+ATTACHED = frozenset({"observation_space", "action_space", "device", "_view", "_untouched"})
+
+
+def _can_pickle(name: str, value: Any) -> bool:
+    """An error in the middle of SB3's ``save`` would cost the user the model, and the file that was there before."""
+    try:
+        cloudpickle.dumps(value)
+    except (TypeError, pickle.PicklingError) as error:
+        warnings.warn(
+            f"The bonus's attribute {name!r} is not saved ({error}). If it matters, define state_dict and "
+            "load_state_dict.",
+            stacklevel=2,
+        )
+        return False
+    return True

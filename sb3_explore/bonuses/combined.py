@@ -7,7 +7,7 @@ import numpy as np
 
 from sb3_explore.bonuses.base import Bonus, Transitions
 from sb3_explore.bonuses.episodes import Episode, EpisodicBonus
-from sb3_explore.bonuses.observations import Observations
+from sb3_explore.bonuses.observations import Observations, View
 from sb3_explore.bonuses.registry import make_bonus
 from sb3_explore.bonuses.settings import BuiltInBonus, Positive
 
@@ -36,14 +36,15 @@ class Product(BuiltInBonus, EpisodicBonus):
     def setup(self) -> None:
         self.update_every = max(self.lifelong.update_every, self.episodic.update_every)
         for part, rng in zip((self.lifelong, self.episodic), self.rng.spawn(2), strict=True):
-            part.attach(self.observation_space, self.action_space, rng, self.device)
+            part._bind(View(self.observation_space), self.action_space, rng, self.device)
 
     def score(self, batch: Transitions) -> np.ndarray:
         return np.ravel(self.lifelong.score(batch)) * np.ravel(self.episodic.score(batch))
 
     def update(self, batch: Transitions) -> None:
-        self.lifelong.update(batch)
-        self.episodic.update(batch)
+        for part in (self.lifelong, self.episodic):
+            part._untouched = False
+            part.update(batch)
 
     def episode_points(self, observations: Observations) -> np.ndarray:
         return self.episodic.episode_points(observations)

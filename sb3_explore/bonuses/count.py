@@ -46,7 +46,7 @@ class Count(BuiltInBonus):
 
     def update(self, batch: Transitions) -> None:
         if self.hashing != "simhash" and not (self.hashing == "auto" and self._detector.settled):
-            self._detector.update(self._table.add(hash_rows(batch.next_observations)))
+            self._detector.count(batch, self._table)
             # Any first few observations are new, so exact counts get the benefit of the doubt.
             self._exact = self.hashing == "exact" or self._detector.repeats or self._detector.seen < 256
         if self._simhash is not None:

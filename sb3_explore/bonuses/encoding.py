@@ -100,18 +100,19 @@ class _Input(Stateful):
         unit_range = not isinstance(space, spaces.Box) or (space.low.min() >= 0 and space.high.max() == 1)
         pixels = self.image_shape is not None and space.dtype == np.uint8
         shape = self.image_shape or (width(space),)
-        self._moments = RunningMeanStd(1e-12, shape) if whiten or not (unit_range or pixels) else None
+        self._whitens = bool(whiten or not (unit_range or pixels))
+        self._moments = RunningMeanStd(1e-12, shape if self._whitens else ())
         self._mean = th.zeros(shape, device=device)
         self._scale = th.full(shape, 1 / 255 if pixels else 1.0, device=device)
 
     def __call__(self, array: np.ndarray) -> th.Tensor:
         tensor = self._tensor(array)
-        if self._moments is None:
+        if not self._whitens:
             return tensor * self._scale if self.image_shape else tensor
         return tensor.sub_(self._mean).mul_(self._scale).clamp_(-_CLIP, _CLIP)
 
     def update(self, array: np.ndarray) -> None:
-        if self._moments is None:
+        if not self._whitens:
             return
         for start in range(0, len(array), 256):
             tensor = self._tensor(array[start : start + 256])

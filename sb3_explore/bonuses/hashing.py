@@ -4,6 +4,7 @@ import numba
 import numpy as np
 from gymnasium import spaces
 
+from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.observations import Observations, batch_size, leaves
 from sb3_explore.bonuses.state import Stateful
 
@@ -122,10 +123,17 @@ class RepeatDetector(Stateful):
         self.share = 0.0
         self.seen = 0
 
-    def update(self, counts_before: np.ndarray) -> None:
-        """Take in how often each new observation had been seen."""
-        size = len(counts_before)
+    def count(self, batch: Transitions, table: CountTable) -> None:
+        """Add the states reached to the table, and take in whether they were there already."""
+        keys = hash_rows(batch.next_observations)
+        counts_before = table.add(keys)
+        if self._discrete:
+            return
+        # Standing still repeats an observation in any env, so it is no evidence.
+        counts_before = counts_before[keys != hash_rows(batch.observations)]
+        if not (size := len(counts_before)):
+            return
         self.seen += size
         self.share += min(1, size / min(self.seen, 1024)) * (np.count_nonzero(counts_before) / size - self.share)
-        self.repeats = bool(self._discrete or self.share >= 0.25)
+        self.repeats = bool(self.share >= 0.25)
         self.settled = not self.repeats and self.seen >= 4096

@@ -12,14 +12,15 @@ from sb3_explore.bonuses.state import Stateful
 _MAX_DIMENSION = 64
 
 
-def noise_coordinates(before: np.ndarray, after: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+def noise_coordinates(before: np.ndarray, after: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Which coordinates are white noise, judged on the steps in which each one changes.
 
-    Noise forgets its last value, takes many values, and has no rare large ones, as a noisy one-hot code has.
+    Noise forgets its last value, takes many values, and fills its range, where a noisy one-hot code leaves a gap.
 
     :param before: Observations, of shape (n, d).
     :param after: Their successors.
-    :param ranges: Each coordinate's range over all history.
+    :param low: Each coordinate's least value over all history.
+    :param high: Its greatest.
     """
     changes = before != after
     counts = np.maximum(changes.sum(axis=0), 1).astype(np.float32)
@@ -27,8 +28,9 @@ def noise_coordinates(before: np.ndarray, after: np.ndarray, ranges: np.ndarray)
     old, new = (before - means) * changes, (after - means) * changes
     variances = (old * old + new * new).sum(axis=0) / (2 * counts)
     forgets = np.abs((old * new).sum(axis=0) / counts) < np.maximum(0.2, 3.5 / np.sqrt(counts)) * variances
-    noise = forgets & (counts >= 48) & (ranges**2 < 14**2 * variances)
-    noise[noise] = np.count_nonzero(np.diff(np.sort(after[:, noise], axis=0), axis=0), axis=0) > 32
+    noise = forgets & (counts >= 48)
+    gaps = np.diff(np.sort(np.column_stack([low[noise], after.T[noise], high[noise]])))
+    noise[noise] = (np.count_nonzero(gaps, axis=1) > 32) & (gaps.max(axis=1) < 0.4 * gaps.sum(axis=1))
     return noise
 
 
@@ -69,7 +71,7 @@ class RangeMetric(Stateful):
             # Fixed once, so that points in episodic memory move little when the weights change.
             self._origin = after.mean(axis=0)
         ranges = self._high - self._low
-        noise = noise_coordinates(before, after, ranges)
+        noise = noise_coordinates(before, after, self._low, self._high)
         # If all that varies looks like noise, the env merely mixes fast.
         noise &= (~noise & (ranges > 0)).any()
         self._weights = (~noise / np.where(ranges > 1e-30, ranges, 1)).astype(np.float32)

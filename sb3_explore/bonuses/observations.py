@@ -131,8 +131,12 @@ class View:
             features = np.asarray(feature_fn(as_batch(space, copy.deepcopy(space).sample())))
             if features.shape[:1] != (1,):
                 raise ValueError(f"`feature_fn` must give a row per observation; one gave shape {features.shape}.")
-            low, high, dtype = (0, 255, np.uint8) if features.dtype == np.uint8 else (-np.inf, np.inf, np.float32)
-            self.space = spaces.Box(low, high, features.shape[1:], dtype)
+            if features.dtype == np.uint8:
+                self.space = spaces.Box(0, 255, features.shape[1:], np.uint8)
+            else:
+                # Double precision keeps large whole numbers, such as ids, apart.
+                dtype = np.float32 if features.dtype == np.float32 else np.float64
+                self.space = spaces.Box(-np.inf, np.inf, features.shape[1:], dtype)
 
     def __call__(self, observations: Any) -> Observations:
         batch = as_batch(self._kept, observations)

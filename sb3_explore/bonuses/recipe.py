@@ -66,7 +66,7 @@ class Recipe(BuiltInBonus, EpisodicBonus):
 
     def update(self, batch: Transitions) -> None:
         if not self._detector.settled:
-            self._detector.update(self._table.add(hash_rows(batch.next_observations)))
+            self._detector.count(batch, self._table)
         if self._kernel is None:
             return
         self._kernel._remember(batch)

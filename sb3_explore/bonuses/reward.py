@@ -1,6 +1,7 @@
 """From transitions to rewards: the one path through score, scaling and weight that all attachments share."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,15 +13,27 @@ from gymnasium import spaces
 from sb3_explore import _checks
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.episodes import Episodes, EpisodicBonus
-from sb3_explore.bonuses.observations import View, describe, holds_arrays
+from sb3_explore.bonuses.observations import View, holds_arrays
 from sb3_explore.bonuses.registry import BonusSpec, make_bonus
 from sb3_explore.bonuses.scaling import RecentMoments, make_scaling
+from sb3_explore.bonuses.settings import BuiltInBonus
 from sb3_explore.bonuses.state import restore, snapshot
 from sb3_explore.bonuses.statistics import RewardStatistics
 from sb3_explore.bonuses.weights import Weight
 
 FORMAT_VERSION = 1
 _SEED_STREAM = 0xB0
+
+
+def check_format(state: Any) -> None:
+    """Refuse what is not a stored state that this release can read."""
+    if not isinstance(state, dict) or "format_version" not in state:
+        raise ValueError("This is not the saved state of a bonus. Give the file that a wrapper's save() wrote.")
+    if state["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"The bonus was saved in format version {state['format_version']}, newer than this release reads "
+            f"({FORMAT_VERSION}). Upgrade sb3_explore."
+        )
 
 
 class Collected(NamedTuple):
@@ -80,40 +93,35 @@ class IntrinsicReward:
         #: The step at which training ends, if it is known.
         self.last_step = self._total
         self._default_weight = self.bonus.default_weight
-        self._owns_bonus = self.bonus._view is None
+        # A built-in bonus checks its own settings on loading; another would silently get the saved ones.
+        given = {} if isinstance(self.bonus, BuiltInBonus) else bonus_kwargs or {}
+        self._plain_kwargs = {key: value for key, value in given.items() if type(value) in (bool, int, float, str)}
         self._queue: list[Transitions] = []
         self._queued = 0
         self._scores = RecentMoments(2048)
         self._statistics = RewardStatistics()
 
     @classmethod
-    def for_attachment(
-        cls, attachment: type, bonus: BonusSpec, weight: Any, bonus_kwargs: Any, options: dict[str, Any]
-    ) -> "IntrinsicReward":
+    def for_attachment(cls, attachment: type, arguments: dict[str, Any]) -> "IntrinsicReward":
         """Build it from an attachment's arguments, naming any that is unknown."""
         known = list({**inspect.signature(attachment).parameters, **inspect.signature(cls).parameters})
         known = [name for name in known if name not in ("env", "venv", "options")]
-        for name in options.keys() - known:
+        for name in arguments.keys() - known:
             raise TypeError(
                 f"{attachment.__name__} has no argument {name!r}. {_checks.suggestion(name, known)} "
                 "The bonus's own settings go in `bonus_kwargs`."
             )
-        return cls(bonus, weight, bonus_kwargs, **options)
+        return cls(**arguments)
 
     @property
     def unused(self) -> bool:
         """Whether the bonus has learnt nothing, here or elsewhere."""
-        return self._owns_bonus and self.steps == 0
+        return self.bonus._untouched
 
     @property
     def weight(self) -> float:
         """The current weight."""
         return self.weighting(self._default_weight, self._progress())
-
-    @property
-    def faded(self) -> bool:
-        """Whether the fade is over."""
-        return self.weighting.fade is not None and self._progress() >= self.weighting.fade[1]
 
     def attach(
         self,
@@ -129,18 +137,23 @@ class IntrinsicReward:
         if not holds_arrays(action_space):
             raise ValueError(f"A bonus cannot read the action space {action_space}. Use Gymnasium's TransformAction.")
         view = View(observation_space, self._keys or default_keys, self._feature_fn)
-        if self.unused:
-            seed = seed if self._seed is None else self._seed
-            # A child of the seed: the seed itself would repeat the policy's random numbers.
-            self.bonus.attach(view, action_space, np.random.SeedSequence(seed, spawn_key=[_SEED_STREAM]), device)
-        else:
-            self._check_spaces(f"{describe(view.space)} and {describe(action_space)}", "This env has")
+        # A child of the seed: the seed itself would repeat the policy's random numbers.
+        child = np.random.SeedSequence(seed if self._seed is None else self._seed, spawn_key=[_SEED_STREAM])
+        self.bonus._bind(view, action_space, child, device)
         self.view = view
         self._default_weight = (off_policy and self.bonus.default_off_policy_weight) or self.bonus.default_weight
 
     def plan(self, steps_left: int) -> None:
         """Say how many more steps training takes. ``total_timesteps`` overrules it."""
+        extends = self.last_step is not None and self.steps >= self.last_step
         self.last_step = self._total or self.steps + steps_left
+        fade = self.weighting.fade
+        if steps_left and fade and self._progress() > fade[0] and (extends or self._progress() >= fade[1]):
+            warnings.warn(
+                f"After {self.steps:,} earlier steps, the bonus starts this learn() faded to a weight of "
+                f"{self.weight:.3g}. If training takes several calls, give their sum as `total_timesteps`.",
+                stacklevel=2,
+            )
 
     def start_episodes(self, n_envs: int) -> None:
         """Say that all envs were reset."""
@@ -164,6 +177,7 @@ class IntrinsicReward:
         returns = self._statistics.update(task_rewards, rewards, batch.terminated | batch.truncated)
         if learn:
             self.steps += len(batch)
+            self.bonus._untouched = False
             if self.weighting.bandit is not None:
                 self.weighting.bandit.update(len(batch), returns)
             self._queue.append(batch)
@@ -197,9 +211,10 @@ class IntrinsicReward:
         return {
             "format_version": FORMAT_VERSION,
             "name": type(self.bonus).__name__,
-            "spaces": self._spaces(),
+            "spaces": self.bonus._spaces(),
             # As an array, it keeps SB3 from saving this dict as JSON, which would change its types.
             "steps": np.array(self.steps),
+            "kwargs": self._plain_kwargs,
             "bonus": self.bonus.state_dict(),
             "scaling": (self._scaling_name, snapshot(self._scaling)),
             "bandit": snapshot(self.weighting.bandit),
@@ -208,20 +223,17 @@ class IntrinsicReward:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take up a stored state, or refuse it before anything changes."""
-        if not isinstance(state, dict) or "format_version" not in state:
-            raise ValueError("This is not the saved state of a bonus. Give the file that a wrapper's save() wrote.")
-        if state["format_version"] > FORMAT_VERSION:
-            raise ValueError(
-                f"The bonus was saved in format version {state['format_version']}, newer than this release reads "
-                f"({FORMAT_VERSION}). Upgrade sb3_explore."
-            )
+        check_format(state)
         if state["name"] != type(self.bonus).__name__:
             raise ValueError(f"The saved bonus is {state['name']}, not {type(self.bonus).__name__}. Name the same one.")
-        self._check_spaces(state["spaces"], "The saved bonus has")
+        self.bonus._check_spaces(state["spaces"], "The saved bonus")
+        if state["scaling"][0] != self._scaling_name:
+            raise ValueError(f"The saved bonus has scaling={state['scaling'][0]!r}. Give the same.")
+        if self._plain_kwargs and self._plain_kwargs != state["kwargs"]:
+            raise ValueError(f"The saved bonus has other settings: {state['kwargs']}. Give the same in `bonus_kwargs`.")
         self.bonus.load_state_dict(state["bonus"])
-        self.steps = int(state["steps"])
-        if state["scaling"][0] == self._scaling_name:
-            restore(self._scaling, state["scaling"][1])
+        self.steps, self.bonus._untouched = int(state["steps"]), False
+        restore(self._scaling, state["scaling"][1])
         if state["bandit"] is not None and self.weighting.bandit is not None:
             restore(self.weighting.bandit, state["bandit"])
         self._queue = [] if state["queue"] is None else [Transitions(**state["queue"])]
@@ -241,13 +253,3 @@ class IntrinsicReward:
                 "Check it for a division by zero, or lower its learning rate."
             )
         return scores.ravel()
-
-    def _spaces(self) -> str:
-        return f"{describe(self.bonus.observation_space)} and {describe(self.bonus.action_space)}"
-
-    def _check_spaces(self, other: str, owner: str) -> None:
-        if other != self._spaces():
-            raise ValueError(
-                f"{owner} the observation and action spaces {other}, but this bonus has {self._spaces()}. "
-                "A bonus serves one kind of env, behind the same wrappers."
-            )

@@ -60,6 +60,7 @@ class BuiltInBonus(Bonus):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._check_settings(state["settings"])
         restore_attributes(self, state["attributes"])
+        self._untouched = False
 
     def _settings(self) -> dict[str, Any]:
         return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}

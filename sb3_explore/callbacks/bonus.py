@@ -14,7 +14,7 @@ from sb3_explore import _checks
 from sb3_explore.bonuses.base import Bonus, Transitions
 from sb3_explore.bonuses.registry import BonusSpec
 from sb3_explore.bonuses.reward import Collected, IntrinsicReward
-from sb3_explore.callbacks.checkpoint import resume_from, save_with
+from sb3_explore.callbacks.checkpoint import carries_state, resume_from, save_with
 from sb3_explore.callbacks.replay import BonusReplay
 from sb3_explore.callbacks.rollout import add_to_rollout
 from sb3_explore.callbacks.steps import RawSteps
@@ -50,7 +50,8 @@ class BonusCallback(BaseCallback):
         super().__init__(verbose)
         self._rescore = _checks.choice("replay mode", replay, ["rescore", "stored"]) == "rescore"
         self._resume = _checks.flag("resume", resume)
-        self._reward = IntrinsicReward.for_attachment(BonusCallback, bonus, weight, bonus_kwargs, options)
+        arguments = {"bonus": bonus, "weight": weight, "bonus_kwargs": bonus_kwargs, **options}
+        self._reward = IntrinsicReward.for_attachment(BonusCallback, arguments)
         self._replay: BonusReplay | None = None
         self._trained: Any = None
         self._pending: list[tuple[Transitions, np.ndarray, int]] = []
@@ -97,14 +98,14 @@ class BonusCallback(BaseCallback):
                 "Keep one; bonus='sum' and bonus='product' combine two bonuses."
             )
         model, reward = self.model, self._reward
-        steps_left = self.locals["total_timesteps"] - model.num_timesteps
-        reward.plan(steps_left)
-        if steps_left > 0 and reward.faded:
+        if reward.steps and not carries_state(model):
             warnings.warn(
-                f"The bonus has faded after {reward.steps:,} steps, and is zero in this learn(). If training is "
-                "spread over several calls, give their sum as `total_timesteps` to BonusCallback, or fade=False.",
+                f"This BonusCallback brings {reward.steps:,} steps of experience from another model. "
+                "For an independent run, make a new one.",
                 stacklevel=2,
             )
+        reward.plan(self.locals["total_timesteps"] - model.num_timesteps)
+        self._steps_before = reward.steps
         if self.locals.get("reset_num_timesteps", True) or self._trained != (model, model.env):
             reward.start_episodes(model.n_envs)
         self._trained = (model, model.env)
@@ -137,7 +138,8 @@ class BonusCallback(BaseCallback):
         self._steps.stop()
         if self._pending:
             self._collect()
-        self._reward.flush()
+        if self._reward.steps > self._steps_before:
+            self._reward.flush()
 
     def _collect(self) -> Collected:
         (batches, task_rewards, rows), self._pending = zip(*self._pending, strict=True), []

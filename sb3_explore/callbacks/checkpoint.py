@@ -26,6 +26,11 @@ def save_with(model: BaseAlgorithm, reward: IntrinsicReward) -> None:
     setattr(model, _ATTRIBUTE, _LiveState(reward))
 
 
+def carries_state(model: BaseAlgorithm) -> bool:
+    """Whether the model was ever trained with a bonus callback."""
+    return hasattr(model, _ATTRIBUTE)
+
+
 def resume_from(model: BaseAlgorithm, reward: IntrinsicReward) -> None:
     """Take up the state that the model was loaded with, or that an earlier callback left on it, if any."""
     state = getattr(model, _ATTRIBUTE, None)

@@ -73,7 +73,8 @@ class CoverageCallback(BaseCallback):
             and env.get_attr("unwrapped", 0)[0].observation_space == self._steps.observation_space
         ):
             self._state_fn = self._state_fn or env.get_attr("state_of", 0)[0]
-            self._grid = env.get_attr("grid", 0)[0] if self._grid is None else self._grid
+            if self._grid is None and env.has_attr("grid"):
+                self._grid = env.get_attr("grid", 0)[0]
         self._pending.append(self._steps.start(View(self._steps.observation_space)))
         self._recorded_at = self.model.num_timesteps
 

@@ -36,7 +36,7 @@ class BonusReplay:
     def __init__(self, model: OffPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, rescore: bool) -> None:
         assert model.replay_buffer is not None
         self.buffer: ReplayBuffer = model.replay_buffer
-        self._policy, self._reward, self._steps, self._rescore = model.policy, reward, steps, rescore
+        self._model, self._reward, self._steps, self._rescore = model, reward, steps, rescore
         #: Whether a reward depends on more than its transition.
         self.has_episodic = isinstance(reward.bonus, EpisodicBonus) or not rescore
         # In these two cases the buffer does not hold an episode's last observation exactly.
@@ -54,6 +54,11 @@ class BonusReplay:
     def __reduce__(self) -> Any:
         # An exception in train() leaves this object on the model; it must then be saved as the bare buffer.
         return operator.getitem, ([self.buffer], 0)
+
+    def add(self, *args: Any, **kwargs: Any) -> None:
+        """Reached only when an exception left this object on a model that now learns without the callback."""
+        self._model.replay_buffer = self.buffer
+        self.buffer.add(*args, **kwargs)
 
     def store(self, rows: list[int], collected: Collected) -> None:
         """Keep what the steps in these rows of the buffer earned."""
@@ -111,7 +116,8 @@ class BonusReplay:
             successors = take(buffer.next_observations, (rows, envs))
         actions = buffer.actions[rows, envs].reshape(len(rows), *(space.shape or ()))
         if isinstance(space, spaces.Box):
-            actions = self._policy.unscale_action(actions) if self._policy.squash_output else actions
+            policy = self._model.policy
+            actions = policy.unscale_action(actions) if policy.squash_output else actions
             actions = np.clip(actions, space.low, space.high)
         truncated = buffer.timeouts[rows, envs] > 0
         return Transitions(

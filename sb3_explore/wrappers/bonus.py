@@ -8,7 +8,6 @@ import numpy as np
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.observations import as_batch
 from sb3_explore.bonuses.registry import BonusSpec
-from sb3_explore.bonuses.reward import IntrinsicReward
 from sb3_explore.wrappers.holder import BonusHolder
 from sb3_explore.wrappers.monitor import monitored
 
@@ -42,13 +41,16 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
         device: str = "cpu",
         **options: Any,
     ) -> None:
-        reward = IntrinsicReward.for_attachment(BonusWrapper, bonus, weight, bonus_kwargs, options)
-        own: dict[str, Any] = {"training": training, "monitor": monitor, "device": device}
-        gym.utils.RecordConstructorArgs.__init__(
-            self, bonus=bonus, weight=weight, bonus_kwargs=bonus_kwargs, **own, **options
-        )
+        options |= {
+            "bonus": bonus,
+            "weight": weight,
+            "bonus_kwargs": bonus_kwargs,
+            "training": training,
+            "device": device,
+        }
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, monitor=monitor, **options)
         gym.Wrapper.__init__(self, monitored(env, monitor, "VecBonusWrapper"))
-        self._hold(reward, training, device)
+        self._hold(**options)
         self._observation: Any = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -68,7 +70,7 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
         # When both are set, SB3's VecEnvs report a termination.
         ends = np.array([[terminated], [truncated and not terminated]], dtype=bool)
         batch = Transitions(self._observation, actions, successor, ends[0], ends[1])
-        (bonus,) = self._pay(batch, np.array([float(reward)]), [info])
+        (bonus,) = self._pay(batch, [float(reward)], [info])
         self._observation = successor
         return observation, float(reward) + bonus, terminated, truncated, info
 
@@ -81,6 +83,10 @@ class _NamedBonusWrapper(BonusWrapper):
     ) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, weight=weight, bonus_kwargs=bonus_kwargs, **options)
         super().__init__(env, self._bonus_name, weight, bonus_kwargs, **options)
+
+    @classmethod
+    def _from_arguments(cls, env: Any, arguments: dict[str, Any]) -> Any:
+        return cls(env, **{name: value for name, value in arguments.items() if name != "bonus"})
 
 
 class AKBXWrapper(_NamedBonusWrapper):

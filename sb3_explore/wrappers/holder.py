@@ -1,9 +1,12 @@
 """What the single-env and the vectorised bonus wrapper share."""
 
 import pickle
+from collections.abc import Callable
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.save_util import load_from_pkl, open_path
@@ -11,9 +14,19 @@ from stable_baselines3.common.utils import get_device
 
 from sb3_explore import _checks
 from sb3_explore.bonuses.base import Bonus, Transitions
-from sb3_explore.bonuses.reward import IntrinsicReward
+from sb3_explore.bonuses.reward import IntrinsicReward, check_format
 
 _LOG_EVERY = 128
+
+
+class _OnClassOrInstance:
+    """A method that gets the class in place of ``self`` when it is called on the class."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, instance: Any, owner: type) -> Callable[..., Any]:
+        return MethodType(self._method, owner if instance is None else instance)
 
 
 class BonusHolder:
@@ -22,7 +35,9 @@ class BonusHolder:
     observation_space: spaces.Space
     action_space: spaces.Space
 
-    def _hold(self, reward: IntrinsicReward, training: bool, device: str) -> None:
+    def _hold(self, training: bool, device: str, **arguments: Any) -> None:
+        self._arguments = arguments
+        reward = IntrinsicReward.for_attachment(type(self), arguments)
         if reward.weighting.follows_progress and reward.last_step is None:
             raise ValueError(
                 "A wrapper cannot see how long training is. To fade or schedule it, give `total_timesteps`."
@@ -42,31 +57,51 @@ class BonusHolder:
         self._learning = _checks.flag("training", training)
 
     def save(self, path: str | Path) -> None:
-        """Write the bonus's state to a file. A path without a suffix gets ``.pkl``."""
+        """Write the bonus's state and this wrapper's arguments to a file. A path without a suffix gets ``.pkl``."""
+        arguments = None if isinstance(self._arguments["bonus"], Bonus) else cloudpickle.dumps(self._arguments)
         # Pickled first, so that a failure cannot destroy an earlier file.
-        data = pickle.dumps(self._reward.state_dict())
+        data = pickle.dumps({**self._reward.state_dict(), "arguments": arguments})
         with open_path(path, "w", suffix="pkl") as file:
             file.write(data)
 
-    def load(self, path: str | Path) -> Any:
-        """Take up a saved state, and return this wrapper. The file is a pickle: load only what you trust."""
+    @_OnClassOrInstance
+    def load(self: Any, path: str | Path, env: Any = None) -> Any:
+        """``wrapper.load(path)`` takes up a saved state; ``Wrapper.load(path, env)`` makes a new wrapper with it.
+
+        The file is a pickle: load only what you trust.
+        """
+        if isinstance(self, type) == (env is None):
+            raise TypeError("Call load as wrapper.load(path), or on the class with an env: Wrapper.load(path, env).")
         try:
             state = load_from_pkl(path)
         except (pickle.UnpicklingError, EOFError) as error:
             raise ValueError(f"{path} is cut short, or was not written by a bonus wrapper's save().") from error
-        self._reward.load_state_dict(state)
-        return self
+        check_format(state)
+        if env is None:
+            return self._reward.load_state_dict(state)
+        if state.get("arguments") is None:
+            raise ValueError("The saved bonus was an instance. Build the wrapper with a like one, and call its load.")
+        wrapper = self._from_arguments(env, pickle.loads(state["arguments"]))
+        wrapper._reward.load_state_dict(state)
+        return wrapper
+
+    @classmethod
+    def _from_arguments(cls: Any, env: Any, arguments: dict[str, Any]) -> Any:
+        return cls(env, **arguments)
 
     def _seed_bonus(self, seed: int | None) -> None:
         """Build the bonus from this seed, unless it has learnt something: a seeded reset must not wipe it."""
         self._reward.attach(self.observation_space, self.action_space, seed=seed, device=self._bonus_device)
 
-    def _pay(self, batch: Transitions, task_rewards: np.ndarray, infos: list[dict[str, Any]]) -> list[float]:
+    def _pay(self, batch: Transitions, rewards: list[float], infos: list[dict[str, Any]]) -> list[float]:
         """The bonus of one step of each env. Both parts of the reward go into ``infos``."""
-        bonuses = self._reward.collect(batch, task_rewards, self._learning).rewards.tolist()
-        for info, task_reward, bonus in zip(infos, task_rewards.tolist(), bonuses, strict=True):
-            info.setdefault("extrinsic_reward", task_reward)
-            info["intrinsic_reward"] = bonus
+        # Another of these wrappers, beneath this one, has already split the reward.
+        task_rewards = [
+            info.setdefault("extrinsic_reward", reward) for info, reward in zip(infos, rewards, strict=True)
+        ]
+        bonuses = self._reward.collect(batch, np.array(task_rewards), self._learning).rewards.tolist()
+        for info, bonus in zip(infos, bonuses, strict=True):
+            info["intrinsic_reward"] = info.get("intrinsic_reward", 0.0) + bonus
         self._unlogged += len(bonuses)
         if self._unlogged >= _LOG_EVERY or np.count_nonzero(batch.terminated | batch.truncated):
             self._unlogged = 0

@@ -8,7 +8,6 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from sb3_explore.bonuses.recorder import Recorder
 from sb3_explore.bonuses.registry import BonusSpec
-from sb3_explore.bonuses.reward import IntrinsicReward
 from sb3_explore.wrappers.holder import BonusHolder
 from sb3_explore.wrappers.monitor import vec_monitored
 
@@ -29,9 +28,7 @@ class VecBonusWrapper(VecEnvWrapper, BonusHolder):
         **options: Any,
     ) -> None:
         super().__init__(vec_monitored(venv, monitor, "VecBonusWrapper"))
-        self._hold(
-            IntrinsicReward.for_attachment(VecBonusWrapper, bonus, weight, bonus_kwargs, options), training, device
-        )
+        self._hold(training, device, bonus=bonus, weight=weight, bonus_kwargs=bonus_kwargs, **options)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self._seed_bonus(seed)
@@ -52,6 +49,6 @@ class VecBonusWrapper(VecEnvWrapper, BonusHolder):
     def step_wait(self) -> Any:
         observations, rewards, dones, infos = self.venv.step_wait()
         batch, infos = self._recorder.step(self._actions, observations, dones, infos), list(infos)
-        bonuses = self._pay(batch, rewards.astype(np.float64), infos)
+        bonuses = self._pay(batch, rewards.astype(np.float64).tolist(), infos)
         # SubprocVecEnv gives integer rewards if the env does.
         return observations, (rewards + bonuses).astype(np.promote_types(rewards.dtype, np.float32)), dones, infos

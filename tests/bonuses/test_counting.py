@@ -56,6 +56,14 @@ def test_simhash_follows_a_region_that_grows_far_from_the_origin():
     assert most < fewer < never == 1
 
 
+@pytest.mark.parametrize("name", ["count", "recipe"])
+def test_standing_still_is_no_sign_that_observations_repeat(name):
+    rng, bonus = np.random.default_rng(0), attached(name)
+    bonus.update(path(rng.normal(size=(400, 2)).repeat(3, axis=0).astype(np.float32)))
+    visited, unvisited = bonus.novelty([[0, 0], [8, 8]])
+    assert visited < unvisited / 2
+
+
 def test_the_reservoir_is_an_even_sample():
     reservoir = Reservoir(spaces.Discrete(10**6), spaces.Discrete(2), 2000, np.random.default_rng(0))
     for start in range(0, 100_000, 500):
@@ -73,11 +81,12 @@ def test_white_noise_is_told_from_signals():
         "noise in one place": rng.random(513) * (steps // 50 % 2),
         "drift": rng.normal(size=513).cumsum(),
         "noisy one-hot": (steps % 300 == 7) + rng.normal(scale=0.01, size=513),
+        "noisy coin": rng.integers(2, size=513) + rng.normal(scale=0.01, size=513),
         "a few codes": rng.integers(6, size=513),
         "constant": steps * 0,
     }
     data = np.column_stack(list(columns.values())).astype(np.float32)
-    assert noise_coordinates(data[:-1], data[1:], np.ptp(data, axis=0)).tolist() == [True, True] + [False] * 4
+    assert noise_coordinates(data[:-1], data[1:], data.min(0), data.max(0)).tolist() == [True] * 2 + [False] * 5
 
 
 def first_visit_agreement(env, steps):

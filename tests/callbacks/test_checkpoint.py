@@ -3,17 +3,18 @@
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.callbacks import CheckpointCallback
+from stable_baselines3.common.callbacks import CheckpointCallback, StopTrainingOnMaxEpisodes
 from stable_baselines3.common.env_util import make_vec_env
 
 from sb3_explore import BonusCallback
-from tests.toys import Counter, Recording, small_off_policy, small_ppo
+from tests.toys import Constant, Counter, Recording, logged, small_off_policy, small_ppo
 
 QUERY = [[-0.5, 0.0], [0.3, 0.05]]
 WITHOUT_THE_PACKAGE_AND_WITH = f"""
@@ -44,8 +45,9 @@ def test_a_checkpoint_holds_the_state_and_the_clock_of_its_moment(tmp_path):
     model, callback = DQN.load(tmp_path / "rl_model_81_steps", Counter()), BonusCallback("count")
     model.learn(0, callback, reset_num_timesteps=False)
     assert callback.bonus.novelty([[3]]) == pytest.approx(17**-0.5)
-    callback._reward.plan(40)
-    assert callback._reward.weight == pytest.approx(0.1 * (0.9 - 80 / 120) / 0.4)
+    logs = logged(model := DQN.load(tmp_path / "rl_model_81_steps", Counter()))
+    model.learn(80, [BonusCallback("count"), StopTrainingOnMaxEpisodes(9)], reset_num_timesteps=False)
+    assert logs["explore/weight"] == pytest.approx(0.1 * (0.9 - 120 / 160) / 0.4)
 
 
 def test_a_users_bonus_is_saved_with_no_code_of_its_own(tmp_path):
@@ -53,6 +55,21 @@ def test_a_users_bonus_is_saved_with_no_code_of_its_own(tmp_path):
     callback = BonusCallback(Recording)
     PPO.load(tmp_path / "model", Counter()).learn(16, callback)
     assert len(callback.bonus.seen) == 48
+
+
+def test_what_cannot_be_pickled_does_not_cost_the_model(tmp_path):
+    callback = BonusCallback(Constant, bonus_kwargs={"value": 1})
+    callback.bonus.lock = threading.Lock()
+    with pytest.warns(UserWarning, match="'lock' is not saved"):
+        small_ppo(Counter()).learn(16, callback).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="'value': 1"):
+        PPO.load(tmp_path / "model", Counter()).learn(16, BonusCallback(Constant, bonus_kwargs={"value": 7}))
+
+
+def test_a_used_callback_warns_on_a_new_model():
+    small_ppo(Counter()).learn(16, callback := BonusCallback(fade=False))
+    with pytest.warns(UserWarning, match="another model"):
+        small_ppo(Counter()).learn(16, callback)
 
 
 def test_a_new_callback_takes_over_and_another_bonus_is_refused():

@@ -116,8 +116,8 @@ def test_an_exception_in_training_leaves_a_buffer_that_saves_and_trains(tmp_path
     model.save_replay_buffer(tmp_path / "buffer")
     assert b"sb3_explore" not in (tmp_path / "buffer.pkl").read_bytes()
     assert load_from_pkl(tmp_path / "buffer").explore_terms["episodic"][:24].all()
-    del model.train
-    assert type(model.learn(32, BonusCallback("e3b")).replay_buffer) is ReplayBuffer
+    assert (sampled(model, None)[0].rewards == 1).all()
+    assert type(model.replay_buffer) is ReplayBuffer
 
 
 def test_a_buffer_whose_draws_cannot_be_seen_is_refused():

@@ -23,6 +23,7 @@ from sb3_explore import (
     RNDWrapper,
     VecBonusWrapper,
 )
+from sb3_explore.bonuses import make_bonus
 from tests.toys import (
     BUILT_IN,
     RAW,
@@ -62,7 +63,9 @@ def test_the_single_and_the_vectorised_wrapper_agree_and_resume(name, tmp_path):
     assert [vectorised.step(np.array([step % 2]))[3][0]["intrinsic_reward"] for step in range(60)] == bonuses
     assert np.ptp(bonuses) > 0 or name in ("count", "episodic_count", "product", "sum")
     vectorised.save(tmp_path / "bonus")
-    assert play(single().load(tmp_path / "bonus"), 30, seed=1) == play(env, 30, seed=1)
+    (loaded := single()).load(tmp_path / "bonus")
+    rebuilt = BonusWrapper.load(tmp_path / "bonus", gym.make("CartPole-v1"))
+    assert play(loaded, 30, seed=1) == play(rebuilt, 30, seed=1) == play(env, 30, seed=1)
 
 
 @pytest.mark.parametrize("vec_env_cls", [DummyVecEnv, SubprocVecEnv])
@@ -187,6 +190,23 @@ def test_a_seeded_reset_and_a_frozen_wrapper_keep_the_bonus():
     env.set_training(False)
     assert any(play(env, 300, seed=5))
     assert frozen(env._reward) == before
+
+
+def test_a_bonus_that_has_learnt_is_never_built_again():
+    shared = make_bonus("count")
+    early_twin, env = BonusWrapper(Counter(), shared, training=False), BonusWrapper(Counter(), shared)
+    play(env, 15)
+    early_twin.reset(seed=1)
+    BonusWrapper(Counter(), "product", bonus_kwargs={"lifelong": shared}).reset(seed=2)
+    assert shared.novelty([[2]]) == 0.5
+
+
+def test_a_named_wrapper_loads_from_its_class(tmp_path):
+    play(env := RNDWrapper(Counter(), 2, {"embedding_dim": 3}), 20)
+    env.save(tmp_path / "bonus")
+    assert play(RNDWrapper.load(tmp_path / "bonus", Counter()), 9) == play(env, 9)
+    with pytest.raises(ValueError, match="saved bonus is RND"):
+        AKBXWrapper(Counter()).load(tmp_path / "bonus")
 
 
 def test_a_wrapper_fades_only_when_told_how_long_training_is():
