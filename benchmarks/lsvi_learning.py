@@ -75,9 +75,9 @@ def car() -> None:
 
 
 def others() -> None:
-    report(exact_value, 5, METHODS[:2], env="FrozenLake-v1", steps=20_000, horizon=100)
-    report(exact_value, 5, METHODS[:2], env="CliffWalking-v1", steps=10_000, horizon=100)
-    report(sampled_return, 5, METHODS[::2], env="CartPole-v1", steps=5_000)
+    report(exact_value, 3, METHODS[:2], env="FrozenLake-v1", steps=20_000, horizon=100)
+    report(exact_value, 3, METHODS[:2], env="CliffWalking-v1", steps=10_000, horizon=100)
+    report(sampled_return, 3, METHODS[::2], env="CartPole-v1", steps=5_000)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from sb3_explore import _checks
 from sb3_explore.agents.lsvi.classes import FourierClass, FunctionClass, LinearClass, TabularClass
+from sb3_explore.kernels import coverings
 from sb3_explore.mdp._states import StateIndex, is_finite
 
 # A pair seen once in a table has a width of exactly 2 epsilon, and the oracle finds that to four digits.
@@ -55,14 +56,7 @@ def covering_number(points: ArrayLike, epsilon: float) -> int:
     :param points: A row per point. With a row of values per function this covers F; transposed, it covers S x A.
     :param epsilon: The radius.
     """
-    epsilon = _checks.number("epsilon", epsilon, at_least=0)
-    uncovered = np.asarray(points, dtype=np.float64)
-    if uncovered.ndim != 2 or not np.isfinite(uncovered).all():
-        raise ValueError(f"`points` must be a finite matrix with a row per point; got shape {uncovered.shape}.")
-    size = 0
-    while len(uncovered):
-        uncovered, size = uncovered[np.abs(uncovered - uncovered[0]).max(axis=1) > epsilon], size + 1
-    return size
+    return coverings.covering_number(points, _checks.number("epsilon", epsilon, at_least=0), "chebyshev")
 
 
 def _dimension(function_class: FunctionClass) -> int:
