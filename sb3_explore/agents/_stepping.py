@@ -20,7 +20,8 @@ def split(space: spaces.Space, batch: Any) -> list[Any]:
 def stack(space: spaces.Space, observations: Any) -> Any:
     """The inverse of :func:`split`."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        return concatenate(space, observations, create_empty_array(space, len(observations)))
+        batch: Any = create_empty_array(space, len(observations))
+        return concatenate(space, observations, batch)
     return np.array(observations, dtype=space.dtype)
 
 

@@ -275,9 +275,10 @@ class EpisodicAgent(BaseAlgorithm):
                 stacklevel=2,
             )
         stages = np.zeros(len(observations), np.int64) if state is None else np.array(state[0], np.int64).ravel()
-        if len(stages) != len(observations) or np.size(episode_start) not in (1, len(stages)):
+        starts = np.ravel(False if episode_start is None else episode_start)
+        if len(stages) != len(observations) or len(starts) not in (1, len(stages)):
             raise ValueError(f"`state` and `episode_start` must each cover the {len(observations)} observation(s).")
-        stages = np.where(np.ravel(False if episode_start is None else episode_start), 0, stages % self.horizon)
+        stages = np.where(starts, 0, stages % self.horizon)
         actions = self._predict(observations, stages, bool(deterministic)).astype(np.int64) + self._first_action
         return actions if is_batch else actions[0], (stages + 1,)
 

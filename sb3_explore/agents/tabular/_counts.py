@@ -4,6 +4,8 @@ A row is a (layer, state, action). There is a layer for each stage, or one for a
 extra state, numbered S.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -25,7 +27,8 @@ def _record(arrays: Arrays, used: int, row: int, reward: float, successor: int) 
     surprise = reward - rewards[row, 0]
     rewards[row, 0] += surprise / visits[row]
     rewards[row, 1] += (surprise * (reward - rewards[row, 0]) - rewards[row, 1]) / visits[row]
-    first, end = np.int64(spans[row, 0]), np.int64(spans[row, 1])
+    first: Any = np.int64(spans[row, 0])
+    end: Any = np.int64(spans[row, 1])
     entry = first
     while entry < end and successors[entry] != successor:
         entry += 1
@@ -54,7 +57,7 @@ def _record_all(arrays: Arrays, used: int, margin: int, transitions: np.ndarray)
 
 
 @njit(cache=True, inline="always")
-def expected(arrays: Arrays, row: int, values: np.ndarray) -> float:
+def expected(arrays: Arrays, row: int | np.integer, values: np.ndarray) -> float:
     """p V under the estimated transitions (eq. 3.14)."""
     _, _, spans, successors, _, probabilities = arrays
     total = 0.0

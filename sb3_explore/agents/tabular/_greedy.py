@@ -11,7 +11,7 @@ _TIE = 1e-12
 
 
 @njit(cache=True, inline="always")
-def _scramble(key: int) -> np.uint64:
+def _scramble(key: int | np.integer) -> np.uint64:
     """SplitMix64's mixing function."""
     bits = np.uint64(key)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -20,7 +20,7 @@ def _scramble(key: int) -> np.uint64:
 
 
 @njit(cache=True, inline="always")
-def best_of(values: np.ndarray, stage: int, state: int, salt: int) -> int:
+def best_of(values: np.ndarray, stage: int, state: int | np.integer, salt: int) -> int:
     """One of the largest of a state's action values."""
     best = -np.inf
     for value in values:

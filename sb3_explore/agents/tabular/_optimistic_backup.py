@@ -17,6 +17,8 @@ from sb3_explore.agents.tabular._greedy import best_of
 Settings = tuple[int, float, float, float, float, float, float, float]
 #: (a, b, c, d, e) in Q = a + b (H - h + 1) + c p V + sqrt(d Var(V) + e). None of them depends on the stage.
 Terms = tuple[float, float, float, float, float]
+#: (the size of each slot, successors, probabilities)
+Slots = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @njit(cache=True)
@@ -74,40 +76,91 @@ def optimistic_backup(
     visits, rewards = arrays[:2]
     horizon, n_states, n_actions = q.shape
     n_pairs = n_states * n_actions
-    a, b, c, d, e, means, variances, results = np.empty((8, n_pairs))
-    states, rows = np.empty(0, np.uint64), np.empty(n_pairs, np.uint64)
+    # Not the rows of one array: unpacking would hide from numba that they are contiguous.
+    a, b, c, d, e, means, squares, results = [np.empty(n_pairs) for _ in range(8)]
     for stage in range(horizon - 1, -1, -1):
         if stage == horizon - 1 or len(seen) > 1:
-            layer = stage % len(seen)
-            states = np.flatnonzero(seen[layer]).astype(np.uint64)
-            for i in range(len(states) * n_actions):
-                rows[i] = row = (layer * n_states + np.int64(states[i // n_actions])) * n_actions + i % n_actions
+            states = np.flatnonzero(seen[stage % len(seen)]).astype(np.uint64)
+            rows, places, slots = _by_slot(arrays, stage % len(seen) * n_pairs, states, n_actions)
+            for i, row in enumerate(rows):
                 terms = _terms(float(visits[row]), rewards[row, 0], rewards[row, 1], horizon, n_pairs, settings)
                 a[i], b[i], c[i], d[i], e[i] = terms
-        n_rows, ceiling, later = len(states) * n_actions, ceilings[stage], values[stage + 1]
-        _all_moments(arrays, rows[:n_rows], later, means, variances)
-        for i in range(n_rows):
-            results[i] = _action_value((a[i], b[i], c[i], d[i], e[i]), ceiling, means[i], variances[i])
+        _all_moments(slots, values[stage + 1], means[: len(rows)], squares[: len(rows)])
+        _all_action_values((a, b, c, d, e), ceilings[stage], means, squares, results[: len(rows)])
         if settings[0] == bonuses.BERNSTEIN:
-            for i in range(n_rows):
-                results[i] += _bernstein(arrays, np.int64(rows[i]), stage, values, n_actions, settings)
-        _store(results, states, settings[7] * ceiling, q[stage], values[stage])
+            for i, row in enumerate(rows):
+                results[i] += _bernstein(arrays, row, stage, values, n_actions, settings)
+        _store(results, places, states, settings[7] * ceilings[stage], q[stage], values[stage])
 
 
 @njit(cache=True)
-def _all_moments(arrays: Arrays, rows: np.ndarray, later: np.ndarray, means: np.ndarray, variances: np.ndarray) -> None:
-    for i in range(len(rows)):
-        means[i], variances[i] = moments(arrays, rows[i], later)
+def _by_slot(
+    arrays: Arrays, first_row: int, states: np.ndarray, n_actions: int
+) -> tuple[np.ndarray, np.ndarray, Slots]:
+    """The rows of ``states``, longest first; the place of each in that order; and their entries, slot by slot.
+
+    Slot k holds the k-th successor of each row that has one. A loop over each row's own few successors would
+    spend most of its time on mispredicted branches.
+    """
+    _, _, spans, successors, _, probabilities = arrays
+    n_rows = len(states) * n_actions
+    unsorted, lengths = np.empty(n_rows, np.int64), np.empty(n_rows, np.int64)
+    for i in range(n_rows):
+        unsorted[i] = row = first_row + np.int64(states[i // n_actions]) * n_actions + i % n_actions
+        lengths[i] = spans[row, 1] - spans[row, 0]
+    sizes = np.zeros(lengths.max() + 1 if n_rows else 1, np.int64)
+    for length in lengths:
+        sizes[:length] += 1
+    rows, places, free = np.empty(n_rows, np.int64), np.empty(n_rows, np.uint32), sizes.copy()
+    for i, length in enumerate(lengths):  # a counting sort: sizes[k] rows are longer than k
+        rows[free[length]], places[i] = unsorted[i], free[length]
+        free[length] += 1
+    slot_successors, slot_probabilities, used = np.empty(sizes.sum(), np.uint32), np.empty(sizes.sum()), 0
+    for slot, size in enumerate(sizes):
+        for row in rows[:size]:
+            entry = spans[row, 0] + slot
+            slot_successors[used], slot_probabilities[used] = successors[entry], probabilities[entry]
+            used += 1
+    return rows, places, (sizes, slot_successors, slot_probabilities)
 
 
 @njit(cache=True)
-def _store(results: np.ndarray, states: np.ndarray, cap: float, q: np.ndarray, values: np.ndarray) -> None:
+def _all_moments(slots: Slots, later: np.ndarray, means: np.ndarray, squares: np.ndarray) -> None:
+    """p V and p V^2."""
+    sizes, successors, probabilities = slots
+    for i in range(len(means)):
+        means[i] = squares[i] = 0.0
+    first = 0
+    for size in sizes:
+        slot_successors, slot_probabilities = successors[first:], probabilities[first:]
+        for i in range(size):
+            value = later[slot_successors[i]]
+            share = slot_probabilities[i] * value
+            means[i] += share
+            squares[i] += share * value
+        first += size
+
+
+@njit(cache=True)
+def _all_action_values(
+    terms: tuple[np.ndarray, ...], ceiling: float, means: np.ndarray, squares: np.ndarray, results: np.ndarray
+) -> None:
+    a, b, c, d, e = terms
+    for i in range(len(results)):
+        variance = max(squares[i] - means[i] * means[i], 0.0)
+        results[i] = _action_value((a[i], b[i], c[i], d[i], e[i]), ceiling, means[i], variance)
+
+
+@njit(cache=True)
+def _store(
+    results: np.ndarray, places: np.ndarray, states: np.ndarray, cap: float, q: np.ndarray, values: np.ndarray
+) -> None:
     i = np.uint64(0)
     for state in states:
         best = -np.inf
         for action in range(q.shape[1]):
-            q[state, action] = results[i]
-            best = max(best, results[i])
+            q[state, action] = value = results[places[i]]
+            best = max(best, value)
             i += np.uint64(1)
         values[state] = min(cap, best)
 

@@ -68,6 +68,7 @@ class RewardFreeAgent(StoppingAgent):
     """
 
     _learned = (*StoppingAgent._learned, "_task")
+    _task: np.ndarray | None
 
     def __init__(
         self,
@@ -112,7 +113,7 @@ class RewardFreeAgent(StoppingAgent):
 
     def _build(self) -> None:
         super()._build()
-        self._task: np.ndarray | None = None
+        self._task = None
 
     def _plan(self) -> None:
         super()._plan()

@@ -65,15 +65,16 @@ class UCBVI(OptimisticAgent):
 
     def _plan(self) -> None:
         super()._plan()
-        self._refresh_settings()
+        self._follow_rewards()
+        self._settings = self._current_settings()
         if not self.real_time:
             optimistic_backup(self._counts.arrays, self._seen, self._ceilings, self._settings, self._q, self._values)
 
-    def _refresh_settings(self) -> None:
-        outdated = self._settings[5:]
+    def _follow_rewards(self) -> None:
         self._set_scale()
-        self._settings = self._current_settings()
-        if self._settings[5:] != outdated:  # bounds under the old range of rewards are bounds no longer
+        units = self._current_settings()[5:]
+        if units != self._settings[5:]:  # bounds under the old range of rewards are bounds no longer
+            self._settings = (*self._settings[:5], *units)
             self._values[:, :-1] = self._settings[-1] * self._ceilings[:, None]
 
     def _act(self, observation: int, stage: int) -> int:
@@ -82,7 +83,7 @@ class UCBVI(OptimisticAgent):
         if (
             not self.stage_dependent and self._scale != self._reward_scale()
         ):  # pooled counts hold this episode's rewards
-            self._refresh_settings()
+            self._follow_rewards()
         arrays, values, q = self._counts.arrays, self._values, self._action_values
         action = look_ahead(arrays, values, self._ceilings, self._settings, q, stage, observation, self._salt)
         # Bounds that hold may only fall (Efroni et al. 2019). Values that are no bounds must be able to recover.

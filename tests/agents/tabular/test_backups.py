@@ -129,7 +129,7 @@ def test_psrl_draws_from_the_dirichlet_posterior():
 
 @pytest.mark.parametrize("staged", [False, True])
 def test_psrl_solves_its_draw(staged):
-    agent, visits, r, _, p = trained(PSRL, staged, steps=60)
+    agent, visits, r, _, _ = trained(PSRL, staged, steps=60)
     rng, successors, weights = np.random.default_rng(1), np.empty(50, np.uint32), np.empty(50)
     agent._rng = np.random.default_rng(1)
     agent._plan()
