@@ -60,8 +60,10 @@ class UCBVI(OptimisticAgent):
         # Bernstein's T is the length of the run. The steps up to this episode's end stand in, so that a run can go on.
         steps = self._n_updates + self.horizon
         union = 5 * self.n_states * self.n_actions * steps / self.delta if self.bonus == "bernstein" else 1 + steps
-        hope = self._hope() if self.bonus == "empirical" else 1.0
-        return KINDS[self.bonus], float(self.bonus_scale), self.delta, math.log(union), self.gamma, *self._scale, hope
+        return KINDS[self.bonus], float(self.bonus_scale), self.delta, math.log(union), self.gamma, *self._units()
+
+    def _units(self) -> tuple[float, float, float]:
+        return *self._reward_scale(), self._hope() if self.bonus == "empirical" else 1.0
 
     def _plan(self) -> None:
         super()._plan()
@@ -71,18 +73,16 @@ class UCBVI(OptimisticAgent):
             optimistic_backup(self._counts.arrays, self._seen, self._ceilings, self._settings, self._q, self._values)
 
     def _follow_rewards(self) -> None:
-        self._set_scale()
-        units = self._current_settings()[5:]
+        units = self._units()
         if units != self._settings[5:]:  # bounds under the old range of rewards are bounds no longer
             self._settings = (*self._settings[:5], *units)
+            self._set_scale()
             self._values[:, :-1] = self._settings[-1] * self._ceilings[:, None]
 
     def _act(self, observation: int, stage: int) -> int:
         if not self.real_time:
             return greedy_action(self._q, stage, observation, self._salt)
-        if (
-            not self.stage_dependent and self._scale != self._reward_scale()
-        ):  # pooled counts hold this episode's rewards
+        if not self.stage_dependent:  # pooled counts hold this episode's rewards
             self._follow_rewards()
         arrays, values, q = self._counts.arrays, self._values, self._action_values
         action = look_ahead(arrays, values, self._ceilings, self._settings, q, stage, observation, self._salt)
