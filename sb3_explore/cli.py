@@ -139,12 +139,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _demo(options: argparse.Namespace) -> None:
     """Train PPO on nine rooms with and without AKBX, and draw where each went."""
-    given = _given({"steps": options.steps, "seed": options.seed})
-    numbers = {key: _checks.integer(key, value, at_least=int(key == "steps")) for key, value in given.items()}
-
     from sb3_explore.experiments.demo import run_demo
 
-    run_demo(options.folder, **numbers)
+    run_demo(options.folder, **_given({"steps": options.steps, "seed": options.seed}))
 
 
 def _list(options: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """The envs and methods of a study: their keys, their defaults, and the checks that need no model."""
 
 import inspect
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from importlib import import_module
@@ -37,7 +38,7 @@ class _Entry:
         return {key: value for key, value in asdict(self).items() if key != "label"}
 
     def _set_label(self, default: str) -> None:
-        if not (isinstance(self.label, str) and self.label.isprintable()):
+        if not (isinstance(self.label, str) and not re.search(r"[\x00-\x1f\x7f]", self.label)):
             raise ValueError(f"A label must be one line of text; got {self.label!r}. In YAML, put it in quotes.")
         self.label = self.label or default
 

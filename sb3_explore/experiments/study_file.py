@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from sb3_explore import _checks
+
 
 class _Loader(yaml.SafeLoader):
     """Safe YAML that reads ``3e-4`` and ``1e5`` as numbers and refuses a repeated key instead of dropping one."""
@@ -44,6 +46,6 @@ def read_study_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     settings = parse_yaml(Path(path).read_bytes(), str(path))
     if not isinstance(settings, dict):
         raise ValueError(f"{path} must hold a mapping with the keys `envs` and `methods`; got {settings!r:.60}.")
-    if (version := settings.pop("format", 1)) != 1:
+    if (version := _checks.integer("format", settings.pop("format", 1), at_least=1)) > 1:
         raise ValueError(f"{path} has format {version!r}, and this version reads format 1. Upgrade sb3_explore.")
     return settings

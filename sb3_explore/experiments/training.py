@@ -1,5 +1,6 @@
 """One run of a study: a method on an env with one seed."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -19,6 +20,7 @@ from sb3_explore import _checks
 from sb3_explore.callbacks import BonusCallback
 from sb3_explore.experiments.algorithms import algorithm_class, policy_names
 from sb3_explore.experiments.settings import Method, Task
+from sb3_explore.experiments.study_file import parse_yaml
 
 _CURVE_POINTS = 50
 _LAST_EPISODES = 100
@@ -85,7 +87,7 @@ def _built(task: Task, method: Method, seed: int | None) -> Iterator[tuple[BaseA
     callbacks: list[BaseCallback] = []
     if method.bonus != "none":
         callbacks.append(BonusCallback(method.bonus, method.weight, method.bonus_kwargs, **method.callback_kwargs))
-    algorithm, kwargs = algorithm_class(method.algo), _with_classes(method.algo_kwargs)
+    algorithm, kwargs = algorithm_class(method.algo), _for_sb3(method.algo_kwargs)
     with closing(_make_envs(task, method, seed)) as envs:
         policy = method.policy or _default_policy(algorithm, envs.observation_space)
         if _checks.choice("policy", policy, policy_names(algorithm)) in algorithm.policy_aliases:
@@ -106,7 +108,7 @@ def _make_envs(task: Task, method: Method, seed: int | None) -> VecEnv:
     # SB3 puts its Monitor beneath the wrappers, so the returns are the task's whatever they do to the reward.
     envs = make_vec_env(lambda: gym.make(task.id, **task.kwargs), method.n_envs, seed, wrapper_class=wrap)
     if method.normalize:
-        return VecNormalize(envs, gamma=method.algo_kwargs.get("gamma", 0.99))
+        return VecNormalize(envs, gamma=_for_sb3(method.algo_kwargs.get("gamma", 0.99)))
     return envs
 
 
@@ -119,17 +121,17 @@ def _default_policy(algorithm: Any, space: spaces.Space) -> str:
     return next((name for name in names if name.startswith(prefix)), names[0])
 
 
-def _with_classes(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """What SB3 takes and plain data cannot hold: classes, and the tuple of ``train_freq``."""
-    result = dict(kwargs)
-    for key, value in kwargs.items():
-        if isinstance(value, dict):
-            result[key] = _with_classes(value)
-        elif str(key).endswith(("_class", "_fn")):
-            result[key] = _checks.imported(key, value)
-        elif key == "train_freq" and isinstance(value, list):
-            result[key] = tuple(value)
-    return result
+def _for_sb3(value: Any, key: str = "") -> Any:
+    """Plain data as SB3 needs it: classes for dotted paths, numbers for quoted ones, and a tuple for ``train_freq``."""
+    if isinstance(value, dict):
+        return {name: _for_sb3(item, str(name)) for name, item in value.items()}
+    if isinstance(value, list):
+        return (tuple if key == "train_freq" else list)(map(_for_sb3, value))
+    if key.endswith(("_class", "_fn")):
+        return _checks.imported(key, value)
+    if isinstance(value, str) and re.fullmatch(r"[-+.\d][-+.\deE]*", value):
+        return parse_yaml(value, key)
+    return value
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from sb3_explore.envs.nine_rooms import NineRooms
 from sb3_explore.experiments.figures import bonus_vs_counts, coverage, embedding, lower_bound, visit_maps, with_rewards
 from sb3_explore.experiments.reproductions import reproduce
 
-TINY_ROOMS = {"steps": 200, "room_size": 2, "shortcut": 500}
+TINY_ROOMS = {"steps": 200, "room_size": 2, "shortcut": 500, "thesis_awr": False}
 
 
 def verdicts(module, jobs, result_of):
@@ -47,7 +47,7 @@ def test_the_offline_runs_train_on_the_papers_data():
 
 
 def test_a_run_on_a_hard_mdp_is_between_the_bound_and_its_double():
-    result = lower_bound.run("UCBVI", "horizon", 0, episodes=100, n_states=10, n_actions=2, horizon=12)
+    result = lower_bound.run("PSRL", "horizon", 0, episodes=100, n_states=10, n_actions=2, horizon=12)
     assert result["most"] == pytest.approx(5 * 100 * 31 / 32 * np.sqrt(32 / 800))
     assert result["bound"] < result["regret"] <= result["most"]
 

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+import torch as th
 from distributed import LocalCluster
 from stable_baselines3 import A2C
 
@@ -55,8 +56,10 @@ def own_module(tmp_path, monkeypatch):
 
 
 def test_a_run_gives_what_plain_sb3_gives(tmp_path):
-    table = Study("CartPole-v1", "A2C", seeds=[4], steps=200).run(tmp_path)
-    model = A2C("MlpPolicy", "CartPole-v1", seed=4).learn(200)
+    as_text = {"learning_rate": "1e-2", "policy_kwargs": {"net_arch": ["8"], "activation_fn": "torch.nn.ELU"}}
+    table = Study("CartPole-v1", {"algo": "A2C", "algo_kwargs": as_text}, seeds=[4], steps="2e2").run(tmp_path)
+    policy_kwargs = {"net_arch": [8], "activation_fn": th.nn.ELU}
+    model = A2C("MlpPolicy", "CartPole-v1", 0.01, policy_kwargs=policy_kwargs, seed=4).learn(200)
     assert table["final_return"][0] == pytest.approx(np.mean([episode["r"] for episode in model.ep_info_buffer]))
 
 

@@ -23,10 +23,11 @@ from sb3_explore.experiments.runner import Record
 from sb3_explore.mdp import FiniteMDP
 from sb3_explore.wrappers import RewardFreeWrapper
 
-#: ``shortcut`` divides every number of gradient steps, and multiplies every learning rate but the critic's.
+#: ``shortcut`` divides the bonuses' numbers of gradient steps and multiplies their learning rates. The same
+#: hurts AWR, so without ``thesis_awr`` it has this package's defaults instead of Table 5.3.
 SCALES = {
-    "quick": {"seeds": 1, "steps": 200_000, "room_size": 3, "shortcut": 20},
-    "paper": {"seeds": 4, "steps": 1_500_000, "room_size": 5, "shortcut": 1},
+    "quick": {"seeds": 1, "steps": 120_000, "room_size": 3, "shortcut": 20, "thesis_awr": False},
+    "paper": {"seeds": 4, "steps": 1_500_000, "room_size": 5, "shortcut": 1, "thesis_awr": True},
 }
 AKBX_HALF, AKBX_ONE, RND = "AKBX, alpha 1/2", "AKBX, alpha 1", "RND"
 #: Not in the thesis: AWR and AKBX as this package sets them, which tells a fault of the code from one of the constants.
@@ -44,7 +45,9 @@ def jobs_of(methods: Iterable[str], rewards: bool, seeds: range, **scale: Any) -
     return [{"method": method, "rewards": rewards, "seed": seed, **scale} for method in methods for seed in seeds]
 
 
-def run(method: str, rewards: bool, seed: int, steps: int, room_size: int, shortcut: int) -> dict[str, Any]:
+def run(
+    method: str, rewards: bool, seed: int, steps: int, room_size: int, shortcut: int, thesis_awr: bool
+) -> dict[str, Any]:
     """At each checkpoint, the visits to each state so far and, with rewards, the exact value of the policy."""
     envs = make_vec_env(
         ENV_ID,
@@ -61,8 +64,7 @@ def run(method: str, rewards: bool, seed: int, steps: int, room_size: int, short
         model = AWR("MlpPolicy", envs, seed=seed, device="cpu")
         callbacks.append(BonusCallback("akbx", fade=rewards))
     else:
-        settings = _shortened(AWR.THESIS, shortcut)
-        model = AWR("MlpPolicy", envs, seed=seed, device="cpu", **settings)
+        model = AWR("MlpPolicy", envs, seed=seed, device="cpu", **AWR.THESIS if thesis_awr else {})
         callbacks.append(_thesis_bonus(method, shortcut))
     model.learn(steps, callbacks)
     return {"visits": checkpoints.visits, "values": checkpoints.values}
@@ -115,11 +117,6 @@ def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
     ]
 
 
-def _shortened(settings: dict[str, Any], shortcut: int) -> dict[str, Any]:
-    steps = {key: max(value // shortcut, 1) for key, value in settings.items() if key.endswith("_steps")}
-    return settings | steps | {"learning_rate": settings["learning_rate"] * shortcut}
-
-
 def _thesis_bonus(method: str, shortcut: int) -> BonusCallback:
     """Section 5.4.3: the raw bonus, at a constant weight of 1."""
     akbx = ThesisAKBX()
@@ -132,7 +129,9 @@ def _thesis_bonus(method: str, shortcut: int) -> BonusCallback:
     else:
         name = "akbx_thesis"
         settings["alpha"] = 0.5 if method == AKBX_HALF else 1.0
-    return BonusCallback(name, 1.0, _shortened(settings, shortcut), scaling=None, fade=False)
+    settings["gradient_steps"] = max(settings["gradient_steps"] // shortcut, 1)
+    settings["learning_rate"] *= shortcut
+    return BonusCallback(name, 1.0, settings, scaling=None, fade=False)
 
 
 class _Checkpoints(BaseCallback):

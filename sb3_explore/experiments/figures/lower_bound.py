@@ -16,7 +16,7 @@ from sb3_explore.experiments.runner import Record
 #: The thesis has no such experiment, so "paper" is only larger.
 SCALES = {"quick": {"seeds": 3, "episodes": 400}, "paper": {"seeds": 20, "episodes": 4000}}
 _AGENTS: dict[str, tuple[type[UCBVI | PSRL], dict[str, Any]]] = {
-    "UCBVI": (UCBVI, {}),
+    "UCBVI, bonus (4.9)": (UCBVI, {"bonus": "simplified"}),
     "UCBVI, Theorem 3.14": (UCBVI, {"bonus": "hoeffding"}),
     "PSRL": (PSRL, {}),
 }
