@@ -37,7 +37,8 @@ class LearnedBonus(EmbeddingBonus):
     def update(self, batch: Transitions) -> None:
         self._remember(batch)
         steps, self._steps_due = divmod(self._steps_due + self.gradient_steps * len(batch) / self.update_every, 1)
-        self._train(int(steps), batch)
+        # The first update always takes a step, so that even a short run has a loss to show.
+        self._train(max(int(steps), not self._figures), batch)
 
     def train(self, steps: int) -> None:
         """Take more gradient steps on the transitions already seen."""
