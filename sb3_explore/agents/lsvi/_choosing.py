@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_explore import _checks
+from sb3_explore.agents._stepping import split
 from sb3_explore.agents.lsvi.classes import (
     FourierClass,
     FunctionClass,
@@ -16,6 +18,7 @@ from sb3_explore.agents.lsvi.classes import (
     RegressorClass,
     TabularClass,
 )
+from sb3_explore.mdp._states import StateIndex
 
 _CLASSES: dict[str, type[FunctionClass]] = {
     "tabular": TabularClass,
@@ -24,6 +27,25 @@ _CLASSES: dict[str, type[FunctionClass]] = {
     "network": NetworkClass,
     "regressor": RegressorClass,
 }
+
+
+def own_feature_map(env: VecEnv | None) -> Any:
+    """The env's ``feature_map``; None if it has none, or if a wrapper has changed the spaces that it was made for."""
+    if env is None or not env.has_attr("feature_map"):
+        return None
+    feature_map = env.get_attr("feature_map", 0)[0]
+    owner = getattr(feature_map, "__self__", env)
+    names = [name for name in ("observation_space", "action_space") if hasattr(owner, name)]
+    return feature_map if all(getattr(owner, name) == getattr(env, name) for name in names) else None
+
+
+def by_state_number(feature_map: Any, space: spaces.Space) -> Any:
+    """Function classes know the states of a ``Dict`` or ``Tuple`` by number, while a user's map expects the state."""
+    feature_map = _checks.imported("feature_map", feature_map)
+    if space.shape is not None or not callable(feature_map):
+        return feature_map
+    observations = split(space, StateIndex(space).observations())
+    return lambda state, action: feature_map(observations[state], action)
 
 
 def make_function_class(

@@ -63,7 +63,8 @@ class Plan:
     ) -> None:
         self._regressions, self._horizon, self._scale, self._bonus, self._key = regressions, horizon, scale, bonus, key
         self.functions: list[Any] = [None] * horizon
-        self._baselines = [0.0] * horizon
+        # A fit shrinks to its baseline where it has no data. Were that far below every value, no bonus could make up.
+        self._baselines = [max(scale.low, 0.0) * (horizon - stage) for stage in range(horizon)]
         #: The greedy actions, (H, S), if the states are listed.
         self.table = None
         if regressions[0].history.listed:
@@ -95,9 +96,10 @@ class Plan:
         return np.clip(self._scores(stage, batch), *self._limits(stage))
 
     def _scores(self, stage: int, batch: Batch) -> np.ndarray:
-        function = self.functions[stage]
-        extra = self._baselines[stage] if self._bonus is None else self._bonus(stage, function, batch)
-        return self.regression(stage).predict(function, batch) + extra
+        function, baseline = self.functions[stage], self._baselines[stage]
+        scores = self.regression(stage).predict(function, batch)
+        scores = scores + baseline if baseline else scores
+        return scores if self._bonus is None else scores + self._bonus(stage, function, batch)
 
     def _limits(self, stage: int) -> tuple[float, float]:
         return self._scale.low * (self._horizon - stage), self._scale.high * (self._horizon - stage)

@@ -1,17 +1,19 @@
 """What the agents of least-squares value iteration share. They differ only in what they add to the fitted values."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 from sb3_explore import _checks
 from sb3_explore.agents._reading import ArrayReader, Reader
 from sb3_explore.agents.base import EpisodicAgent
-from sb3_explore.agents.lsvi._choosing import make_function_class
+from sb3_explore.agents.lsvi._choosing import by_state_number, make_function_class, own_feature_map
 from sb3_explore.agents.lsvi._history import History, Steps
 from sb3_explore.agents.lsvi._planning import Bonus, Plan, Scale
 from sb3_explore.agents.lsvi._regression import Batch, Regression, regression_type
@@ -86,6 +88,28 @@ class LSVIAgent(EpisodicAgent):
         values = (self._played() if exploring else self._recommended()).action_values(stage, batch)[rows]
         return values if is_batch else values[0]
 
+    @classmethod
+    def load(
+        cls,
+        path: Any,
+        env: GymEnv | None = None,
+        device: Any = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """As SB3's ``load``, but ``kwargs`` are checked as the constructor's are. The RL Zoo passes YAML's text."""
+        checked = cls(cls._policy_name, None, _init_setup_model=False, **kwargs)
+        kwargs = {name: getattr(checked, name, value) for name, value in kwargs.items()}
+        return super().load(path, env, device, custom_objects, print_system_info, force_reset, **kwargs)
+
+    @staticmethod
+    def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        # SB3 moves an image's channels first, for its CNNs. A feature map and `predict` get images as the env has them.
+        wrapped = EpisodicAgent._wrap_env(env, verbose, monitor_wrapper)
+        return wrapped.venv if isinstance(wrapped, VecTransposeImage) and wrapped is not env else wrapped
+
     def _make_reader(self) -> Reader:
         space = self.observation_space
         if is_finite(space) and StateIndex(space).n_states * self.n_actions <= _MAX_LISTED_PAIRS:
@@ -107,7 +131,11 @@ class LSVIAgent(EpisodicAgent):
             per_state = self._class.dimension * len(self._states)
             check_entries("The features of all states", per_state * max(self.n_actions, n_histories))
             check_entries("A Gram matrix per stage", n_histories * self._class._gram.matrix.size)
+        elif isinstance(self._class, TabularClass) and not self._listed:
+            check_entries("A table per stage", self.horizon * self._class.dimension, "Pass a `feature_map` instead")
         self._regressions = self._regress([self._history() for _ in range(n_histories)])
+        if type(self._class) is LinearClass and self._listed:
+            _warn_if_drowned(self._regressions[0].known.features, self._class.ridge)
         #: The steps since the last plan, which the regressions take in only at the next.
         self._pending: list[tuple[Any, ...]] = []
         self._key, self._scale = 0, self._current_scale()
@@ -121,19 +149,23 @@ class LSVIAgent(EpisodicAgent):
         if self._class_seed is None:
             self._class_seed = int(self._rng.integers(2**31))
         has_features = self.feature_map is not None or "feature_map" in self.function_class_kwargs
-        if self.function_class in (None, "linear") and not has_features:
-            if self.env is not None and self.env.has_attr("feature_map"):
-                self.feature_map, has_features = self.env.get_attr("feature_map", 0)[0], True
-                if self._listed:  # a table, or the whole env would be saved with its method
-                    features = Features(self.feature_map, space, self.action_space)
-                    check_entries("The features of all states", features.size * len(self._states) * self.n_actions)
-                    self.feature_map = features(self._states)
-            elif self.function_class == "linear":
+        if self.function_class in (None, "linear", LinearClass) and not has_features:
+            self.feature_map = own_feature_map(self.env)
+            has_features = self.feature_map is not None
+            if has_features and self._listed:  # a table, or the whole env would be saved with its method
+                features = Features(by_state_number(self.feature_map, self.observation_space), space, self.action_space)
+                check_entries("The features of all states", features.size * len(self._states) * self.n_actions)
+                self.feature_map = features(self._states)
+            elif not has_features and self.function_class is not None:
                 raise ValueError("The linear class needs a `feature_map`. Without one, use 'tabular' or 'fourier'.")
         if self.function_class is None:
             self.function_class = "linear" if has_features else "tabular" if self._listed else "fourier"
         shortcuts = {name: getattr(self, name) for name in ("feature_map", "ridge") if getattr(self, name) is not None}
+        for name in shortcuts.keys() & self.function_class_kwargs:
+            raise ValueError(f"`{name}` is given both on its own and in `function_class_kwargs`. Keep one of them.")
         kwargs = shortcuts | self.function_class_kwargs
+        if "feature_map" in kwargs:
+            kwargs["feature_map"] = by_state_number(kwargs["feature_map"], self.observation_space)
         return make_function_class(self.function_class, kwargs, space, self.action_space, self._class_seed)
 
     def _history(self, state: dict[str, np.ndarray] | None = None) -> History:
@@ -171,7 +203,8 @@ class LSVIAgent(EpisodicAgent):
                 unit = max(unit, (high - low) * (1 + _DOUBTFUL_EPISODES / (1 + self._n_updates / self.horizon)))
                 high = low + 2 * unit
             high = max(high, low + unit)
-        return Scale(min(low, 0.0), max(high, 0.0), unit)
+        # Rewards that lie further above zero than they are wide are measured from the least of them.
+        return Scale(low if low > unit else min(low, 0.0), max(high, 0.0), unit)
 
     @property
     def _value_range(self) -> float:
@@ -256,6 +289,16 @@ class LSVIAgent(EpisodicAgent):
         self._pending = list(zip(*Steps(**pending), strict=True)) if pending else []
         self._key, self._scale = state.pop("key"), Scale(*state.pop("scale"))
         super()._set_state(state)
+
+
+def _warn_if_drowned(features: np.ndarray, ridge: float) -> None:
+    largest = np.einsum("ijk,ijk->ij", features, features).max()
+    if largest < ridge / 10:
+        warnings.warn(
+            f"The longest feature vector has norm {largest**0.5:.2g}, so ridge={ridge:g} drowns the data "
+            "and the agent may never explore. Scale the features to a norm of about 1, or lower `ridge`.",
+            stacklevel=2,
+        )
 
 
 def tuned_or_theory(name: str, value: Any) -> float | str:

@@ -4,8 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import yaml
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
@@ -37,6 +39,14 @@ def test_regret_flattens_on_the_linear_mdp(kind, kwargs):
     callback = RegretCallback()
     kind("LSVIPolicy", gym.make(LINEAR, n_states=24), seed=100, **kwargs).learn(16 * 160, callback)
     assert sum(callback.regrets[80:]) < 0.2 * sum(callback.regrets[:80])
+
+
+@pytest.mark.parametrize(("kind", "kwargs"), [*LEARNERS, (LSVIUCB, {"reward_range": (100, 101)})])
+def test_a_linear_class_explores_when_all_rewards_are_large(kind, kwargs):
+    env = gym.wrappers.TransformReward(gym.make(LINEAR), lambda reward: reward + 100)
+    agent = kind("LSVIPolicy", env, seed=100, **kwargs).learn(1600)
+    assert value(agent, LINEAR) > 4
+    assert agent.action_values(0).max() == pytest.approx(1600 + 4.3, abs=1.5)
 
 
 def test_dithering_fails_where_the_bonus_succeeds():
@@ -91,6 +101,46 @@ def test_the_default_class_follows_the_env(name, kwargs, expected):
     assert agent.predict(env.reset(seed=0)[0], episode_start=True, deterministic=True)[0] in env.action_space
 
 
+def test_the_envs_features_are_used_only_for_its_own_spaces():
+    assert LSVIUCB("LSVIPolicy", LINEAR, function_class=LinearClass)._class.dimension == 8
+    flat = gym.wrappers.FlattenObservation(gym.make(LINEAR, n_states=30))
+    assert type(LSVIUCB("LSVIPolicy", flat).learn(20)._class) is FourierClass
+
+
+def test_a_feature_map_gets_a_tuple_as_a_tuple(tmp_path):
+    hands = set()
+
+    def features(observation, action):
+        hands.add(tuple(map(int, observation)))
+        return np.kron(np.eye(2)[action], [observation[0] / 21, 1])
+
+    agent = LSVIUCB("LSVIPolicy", "Blackjack-v1", 3, 0, feature_map=features).learn(600)
+    assert hands == set(np.ndindex(32, 11, 2))
+    agent.save(tmp_path / "agent")
+    for each in (agent, LSVIUCB.load(tmp_path / "agent")):
+        assert each.predict((21, 5, 0), episode_start=True, deterministic=True)[0] == 0
+
+
+def test_images_keep_their_layout(tmp_path):
+    def make():
+        space = gym.spaces.Box(0, 255, (7, 7, 3), np.uint8)
+        return Monitor(gym.wrappers.TransformObservation(gym.make(RIVER), lambda s: np.full((7, 7, 3), s, "u1"), space))
+
+    def features(image, action):
+        return np.eye(12)[2 * image[6, 6, 2] + action]
+
+    LSVIUCB("LSVIPolicy", make(), seed=100, feature_map=features).learn(1000).save(tmp_path / "agent")
+    env = make()
+    env.reset(seed=0)
+    assert evaluate_policy(LSVIUCB.load(tmp_path / "agent", make()).learn(20), env, 20)[0] > 1
+
+
+def test_nearest_neighbours_survive_a_short_first_episode():
+    kwargs = {"function_class": KNeighborsRegressor(), "function_class_kwargs": {"ensemble_size": 1}}
+    agent = FLSVI("LSVIPolicy", "CliffWalking-v1", 2, 0, **kwargs).learn(8)
+    assert agent.action_values(36, stage=1).max() < 0
+
+
 def test_several_envs_share_one_history():
     assert value(LSVIUCB("LSVIPolicy", make_vec_env(LINEAR, 3), seed=0).learn(2400), LINEAR) > 4
 
@@ -141,6 +191,14 @@ def test_predict_plays_the_learning_policy_and_does_not_disturb_it(kind, kwargs,
         (FLSVI, "CartPole-v1", {"subsampling": "online", "oversampling": 1, "exploration": "sampling"}),
         (FLSVI, RIVER, {"function_class": "network", "function_class_kwargs": {"net_arch": [4], "batch_size": 2}}),
         (FLSVI, LINEAR, {"function_class": Ridge(), "function_class_kwargs": {"ensemble_size": 2}}),
+        (
+            FLSVI,
+            "CartPole-v1",
+            {
+                "function_class": make_pipeline(RBFSampler(n_components=4), Ridge()),
+                "function_class_kwargs": {"ensemble_size": 1},
+            },
+        ),
         (LSVIUCB, "CartPole-v1", {"feature_map": lambda s, a: np.append(s, a), "stage_dependent": True}),
         (RLSVI, LINEAR, {"n_samples": 3}),
     ],
@@ -210,6 +268,7 @@ def test_a_failing_feature_map_loses_nothing(tmp_path):
         (FLSVI, {"feature_map": lambda s, a: np.ones(s + 1)}, "vector of one length"),
         (LSVIUCB, {"feature_map": lambda s, a: np.ones(5000)}, "limit of 4,096"),
         (LSVIUCB, {"feature_map": lambda s, a: np.ones(2000), "stage_dependent": True}, "Gram matrix per stage"),
+        (LSVIUCB, {"ridge": 1, "function_class_kwargs": {"ridge": 2}}, "Keep one"),
         (LSVIUCB, {"function_class": "network"}, "Use FLSVI"),
         (RLSVI, {"function_class": "fourier", "n_samples": 10**9}, "n_samples"),
     ],
@@ -217,6 +276,26 @@ def test_a_failing_feature_map_loses_nothing(tmp_path):
 def test_bad_arguments_name_their_mend(kind, kwargs, message):
     with pytest.raises((ValueError, TypeError), match=message):
         kind("LSVIPolicy", RIVER, **kwargs)
+
+
+def test_features_that_the_ridge_drowns_get_a_warning():
+    with pytest.warns(UserWarning, match="Scale the features"):
+        LSVIUCB("LSVIPolicy", RIVER, feature_map=0.01 * np.eye(12).reshape(6, 2, 12))
+
+
+def test_tables_that_would_fill_the_memory_are_refused():
+    with pytest.raises(ValueError, match="A table per stage"):
+        FLSVI("LSVIPolicy", gym.make(LINEAR, n_states=50_000, horizon=1000), function_class="tabular")
+
+
+@pytest.mark.parametrize(("kind", "name"), [(FLSVI, "radius"), (LSVIUCB, "bonus_scale"), (RLSVI, "noise_scale")])
+def test_settings_passed_to_load_are_checked(kind, name, tmp_path):
+    agent = kind("LSVIPolicy", RIVER, seed=0, **{name: 1e-3}).learn(200)
+    agent.save(tmp_path / "agent")
+    loaded = kind.load(tmp_path / "agent", replan_growth="1e-1", **{name: "1e-3"})
+    np.testing.assert_allclose(loaded.action_values(0, 19, True), agent.action_values(0, 19, True))
+    with pytest.raises(ValueError, match=name):
+        kind.load(tmp_path / "agent", **{name: -1})
 
 
 def test_numbers_may_come_as_text():

@@ -5,6 +5,8 @@ from gymnasium.spaces import Box, Discrete
 from scipy.optimize import minimize
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from sb3_explore.agents.lsvi import FourierClass, LinearClass, NetworkClass, RegressorClass, TabularClass
@@ -80,6 +82,13 @@ def test_the_oracle_finds_a_trees_tabular_width_and_its_blind_spots():
     widths = tree.width([0, 1])
     np.testing.assert_allclose(np.diag(widths), [2 / 2, 2 / 5], rtol=1e-3)
     assert min(widths[0, 1], widths[1, 0]) > 100
+
+
+def test_a_pipeline_hands_the_weights_to_its_last_step():
+    pipeline = make_pipeline(StandardScaler(), make_pipeline(DecisionTreeRegressor()))
+    tree = RegressorClass(Discrete(1), ACTIONS, pipeline).fit([0, 0, 0], [0, 0, 1], [0, 4, 9], [1, 3, 25])
+    np.testing.assert_allclose(tree.predict([0]), [[3, 9]])
+    np.testing.assert_allclose(tree.width([0]), [[2 / 2, 2 / 5]], rtol=1e-3)
 
 
 def test_a_regressor_without_weights_sees_repeated_rows():

@@ -20,10 +20,10 @@ RIDGE = 0.01
 MAX_ENTRIES = 2**26
 
 
-def check_entries(what: str, count: int) -> None:
+def check_entries(what: str, count: int, mend: str = "Use fewer features") -> None:
     """Refuse an array of more than 512 MiB before it is made."""
     if count > MAX_ENTRIES:
-        raise ValueError(f"{what} would take {count:,} numbers, past the limit of {MAX_ENTRIES:,}. Use fewer features.")
+        raise ValueError(f"{what} would take {count:,} numbers, past the limit of {MAX_ENTRIES:,}. {mend}.")
 
 
 class FeatureClass(FunctionClass):

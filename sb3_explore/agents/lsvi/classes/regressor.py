@@ -56,7 +56,7 @@ class RegressorClass(FunctionClass):
         space of functions. ``"ensemble"`` is a heuristic that takes ``ensemble_size`` fits in all. The default is
         ``"search"`` on a finite space of up to 32 pairs.
     :param ensemble_size: The number of random functions that the ensemble tries to fit.
-    :param seed: Draws those functions, and fills in a ``random_state`` that is None.
+    :param seed: Draws those functions, and fills in each ``random_state`` that is None.
     """
 
     def __init__(
@@ -74,14 +74,19 @@ class RegressorClass(FunctionClass):
         self.ensemble_size = _checks.integer("ensemble_size", ensemble_size, at_least=1, at_most=1000)
         self._seed = _checks.integer("seed", seed, at_least=0)
         self._regressor = _instance(regressor, regressor_kwargs)
-        if getattr(self._regressor, "random_state", 0) is None:
-            self._regressor.random_state = self._seed % 2**32
-        self._takes_weights = "sample_weight" in inspect.signature(self._regressor.fit).parameters
+        for part in [self._regressor, *getattr(self._regressor, "get_params", dict)().values()]:
+            if getattr(part, "random_state", 0) is None:
+                part.random_state = self._seed % 2**32
+        prefix, estimator = _last_step(self._regressor)
+        self._weight_keyword = f"{prefix}sample_weight"
+        self._takes_weights = "sample_weight" in inspect.signature(estimator.fit).parameters
+        self._fewest_rows = getattr(estimator, "n_neighbors", 1)
         n_states = StateIndex(observation_space).n_states if is_finite(observation_space) else math.inf
         default = "search" if n_states * self.n_actions <= _MAX_PAIRS_TO_SEARCH else "ensemble"
         self.width_method = _checks.choice("width_method", width_method or default, ["search", "ensemble"])
         if self.width_method == "search" and not self._takes_weights:
-            raise self._needs_weights("The search for widths needs them", "pass width_method='ensemble'")
+            mend = "pass width_method='ensemble' (to an agent, in `function_class_kwargs`)"
+            raise self._needs_weights("The search for widths needs them", mend)
         self._feature_map = None if feature_map is None else Features(feature_map, observation_space, action_space)
         if feature_map is None:
             self._flatten = Flattener(observation_space)
@@ -91,7 +96,7 @@ class RegressorClass(FunctionClass):
         self.fit(np.zeros((0, *self._reader.shape)), [])
 
     def _needs_weights(self, reason: str, mend: str) -> TypeError:
-        name = type(self._regressor).__name__
+        name = type(_last_step(self._regressor)[1]).__name__
         return TypeError(f"{name}.fit takes no `sample_weight`. {reason}: choose a regressor that does, or {mend}.")
 
     def _inputs(self, observations: np.ndarray) -> np.ndarray:
@@ -101,13 +106,17 @@ class RegressorClass(FunctionClass):
         block = np.pad(self._flatten(observations), ((0, 0), (1, 0)), constant_values=1.0)
         return np.kron(np.eye(self.n_actions), block[:, None])
 
+    def _rows(self) -> np.ndarray:
+        """The inputs of Z. They are not kept, because a plan holds a fitted copy of the class for each stage."""
+        return self._inputs(self._observations)[np.arange(len(self._actions)), self._actions]
+
     def _regress(self, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Any:
-        """A fitted copy of the regressor; None stands for zero, where there are no data."""
-        if not len(inputs):
+        """A fitted copy of the regressor; None stands for zero, where there are too few data to fit it."""
+        if (len(inputs) if self._takes_weights else weights.sum()) < self._fewest_rows:
             return None
         regressor = copy.deepcopy(self._regressor)
         if self._takes_weights:
-            regressor.fit(inputs, targets, sample_weight=weights)
+            regressor.fit(inputs, targets, **{self._weight_keyword: weights})
         else:
             repeats = weights.astype(np.int64)
             regressor.fit(inputs.repeat(repeats, axis=0), targets.repeat(repeats))
@@ -119,10 +128,9 @@ class RegressorClass(FunctionClass):
         if not self._takes_weights and np.any(weights % 1):
             raise self._needs_weights("Fractional weights cannot be given as repeated rows", "use whole weights")
         self._observations, self._actions, self._weights = observations, actions, weights
-        self._rows = self._inputs(observations)[np.arange(len(actions)), actions]
         self._ensemble: list[tuple[np.ndarray, Any]] = []
         if targets is not None:
-            self._fitted = self._regress(self._rows, targets, weights)
+            self._fitted = self._regress(self._rows(), targets, weights)
 
     def _predict(self, observations: np.ndarray) -> np.ndarray:
         return _outputs(self._fitted, self._inputs(observations))
@@ -132,14 +140,15 @@ class RegressorClass(FunctionClass):
             return 2 * np.sqrt(radius * self._ensemble_leverage(observations))
         inputs = self._inputs(observations)
         distinct, positions = np.unique(inputs.reshape(-1, inputs.shape[2]), axis=0, return_inverse=True)
-        return np.array([self._searched_width(row, radius) for row in distinct])[positions].reshape(inputs.shape[:2])
+        rows = self._rows()
+        widths = [self._searched_width(np.vstack([rows, row]), radius) for row in distinct]
+        return np.array(widths)[positions].reshape(inputs.shape[:2])
 
-    def _searched_width(self, row: np.ndarray, radius: float) -> float:
-        """The reach of g = (candidate - f) upwards plus its reach downwards."""
-        inputs = np.vstack([self._rows, row])
+    def _searched_width(self, inputs: np.ndarray, radius: float) -> float:
+        """The reach of g = (candidate - f) upwards plus its reach downwards, at the input that follows those of Z."""
 
         def probe(far: float, weight: float) -> tuple[float, float]:
-            targets = np.append(np.zeros(len(self._rows)), far)
+            targets = np.append(np.zeros(len(self._weights)), far)
             g = _outputs(self._regress(inputs, targets, np.append(self._weights, weight)), inputs)
             return g[-1], self._weights @ g[:-1] ** 2
 
@@ -153,13 +162,14 @@ class RegressorClass(FunctionClass):
         For Bayesian linear regression this is ``phi' G^-1 phi``. Far from the data it is the functions' own variance.
         """
         if not self._ensemble:
-            rng = np.random.default_rng([self._seed, len(self._rows)])
+            rows = self._rows()
+            rng = np.random.default_rng([self._seed, len(rows)])
             features = self._prior._features(self._observations)[:, 0]
             for _ in range(self.ensemble_size):
                 truth = _PRIOR_DEVIATION * rng.standard_normal((self.n_actions, features.shape[1]))
                 noise = rng.standard_normal(len(features)) / np.sqrt(self._weights)
                 targets = np.einsum("ij,ij->i", features, truth[self._actions]) + noise
-                self._ensemble.append((truth, self._regress(self._rows, targets, self._weights)))
+                self._ensemble.append((truth, self._regress(rows, targets, self._weights)))
         features, inputs = self._prior._features(observations)[:, 0], self._inputs(observations)
         return np.mean([(features @ truth.T - _outputs(fit, inputs)) ** 2 for truth, fit in self._ensemble], axis=0)
 
@@ -173,6 +183,15 @@ def _instance(regressor: Any, kwargs: Mapping[str, Any] | None) -> Any:
     if kwargs:
         raise ValueError("`regressor_kwargs` go with a regressor's class. An instance already has its arguments.")
     return copy.deepcopy(regressor)
+
+
+def _last_step(regressor: Any) -> tuple[str, Any]:
+    """The estimator that ends a scikit-learn pipeline, and the prefix that sends it an argument of ``fit``."""
+    if not hasattr(regressor, "named_steps"):
+        return "", regressor
+    name, step = regressor.steps[-1]
+    prefix, estimator = _last_step(step)
+    return f"{name}__{prefix}", estimator
 
 
 def _outputs(regressor: Any, inputs: np.ndarray) -> np.ndarray:
