@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
@@ -29,9 +29,9 @@ class KernelAgent(EpisodicAgent):
     """Optimistic planning on a kernel-smoothed model. :class:`KernelUCBVI` describes the arguments."""
 
     _policy_name = "KernelPolicy"
-    _learned = ("_history.rows", "_bandit.arm", "_bandit.scores", "_bandit.earned")
+    _learned: ClassVar[tuple[str, ...]] = ("_history.rows", "_bandit.arm", "_bandit.scores", "_bandit.earned")
     _learned += ("_n_episodes", "_planned_at", "_calibrate_at", "_n_widenings")
-    _fixed = ("bandwidth", "kernel", "scale", "_metric_name", "min_weight")
+    _fixed: ClassVar[tuple[str, ...]] = ("bandwidth", "kernel", "scale", "_metric_name", "min_weight")
     _fixed += ("stage_dependent", "real_time", "lipschitz", "forgetting")
 
     # Subclasses set those that they offer.

@@ -180,4 +180,9 @@ class Geometry:
         steps = np.array([self.metric.distances(points[i], next_points[i, :, None], 1)[0] for i in sample])
         spread = np.zeros(0) if self._unit_cube else self.pairwise(next_points[sample].T.copy(), len(sample))
         coarsest = _COARSEST_RADIUS * (spread.max(initial=0) or 1.0)
-        return min(coarsest, float(np.median(steps[steps > 0]))) if steps.any() else coarsest
+        steps = steps[steps > 0]
+        if len(steps) == 0:
+            return coarsest
+        # Where the shortest step recurs, the states lie on a lattice, and a radius of one step would merge neighbours.
+        on_lattice = np.isclose(steps, steps.min(), rtol=1e-4, atol=0).sum() > 2 + len(steps) / 10
+        return min(coarsest, float(steps.min() / 2 if on_lattice else np.median(steps)))

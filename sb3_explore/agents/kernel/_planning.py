@@ -37,7 +37,8 @@ class Plan:
 
     def update(self, memory: int, terms: Terms) -> None:
         """Backward induction on the model as it is now."""
-        model, horizon, tables, all_totals = self._model, self._horizon, [], {}
+        model, horizon, all_totals = self._model, self._horizon, {}
+        tables: list[np.ndarray] = []
         values = np.zeros(model.layer(horizon).n)
         at_the_state = self._exact and self._lipschitz is None
         stage_dependent = len(model.layers) > 1

@@ -181,10 +181,10 @@ class AdaptiveQL(EpisodicAgent):
     ) -> None:
         if self._n_boxes == len(self._links):
             self._links, self._values = (grown(array, 0, 2 * self._n_boxes) for array in (self._links, self._values))
-        trees = self._links, self._values, self._n_boxes, self._bounds
         step = observation.ravel(), action, float(reward), next_observation.ravel(), bool(terminated), stage
-        shape = self.horizon, self.n_actions
-        self._n_boxes = q_learning_update(*trees, *step, shape, self._rewards.bounds(), self._bonus_terms)
+        problem = (self.horizon, self.n_actions), self._rewards.bounds(), self._bonus_terms
+        arguments = self._links, self._values, self._n_boxes, self._bounds, *step, *problem
+        self._n_boxes = q_learning_update(*arguments)
 
     def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
         column = _PLAIN if deterministic else _GAP

@@ -1,7 +1,7 @@
 """The agents on representative states, whose cost does not grow with time (Domingues 2022, section 4.6.2)."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
@@ -23,7 +23,7 @@ class RSKernelUCBVI(KernelAgent):
         go to the nearest representative. Either is logged, and warned of once.
     """
 
-    _fixed = (*KernelAgent._fixed, "radius")
+    _fixed: ClassVar[tuple[str, ...]] = (*KernelAgent._fixed, "radius")
 
     def __init__(
         self,

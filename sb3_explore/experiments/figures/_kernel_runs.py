@@ -13,7 +13,7 @@ from sb3_explore.envs.twin_rooms import room_invariant
 from sb3_explore.experiments.runner import Record
 
 _BONUS: dict[str, Any] = {"bonus": "simplified", "bonus_scale": 1.0, "reward_range": (0, 1)}
-PAPER_SETTINGS = _BONUS | {
+PAPER_SETTINGS: dict[str, Any] = _BONUS | {
     "bandwidth": 0.025,
     "radius": 0.05,
     "regularization": 0.01,

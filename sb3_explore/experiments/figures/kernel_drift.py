@@ -27,7 +27,10 @@ def jobs(seeds: range, episodes: int) -> list[dict[str, Any]]:
 
 def run(method: str, episodes: int, seed: int) -> dict[str, np.ndarray]:
     phase = episodes // _PHASES
-    own = {"RS-KeRNS": {"forgetting": 1 - _FORGETTING_PER_PHASE / phase}, "RestartBaseline": {"restart_every": phase}}
+    own: dict[str, dict[str, Any]] = {
+        "RS-KeRNS": {"forgetting": 1 - _FORGETTING_PER_PHASE / phase},
+        "RestartBaseline": {"restart_every": phase},
+    }
     env = gym.make("Explore/ShiftingRewards-v0", phase_length=phase)
     agent = _AGENTS[method]("KernelPolicy", env, seed=seed, **PAPER_SETTINGS, **own.get(method, {}))
     return learning_curves(agent, episodes)

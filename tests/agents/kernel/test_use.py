@@ -95,6 +95,15 @@ def test_the_units_of_a_coordinate_do_not_matter_where_bounds_are_missing_or_loo
     assert stretched == pytest.approx(plain, rel=0.25)
 
 
+def test_neighbouring_cells_of_a_fine_lattice_stay_apart():
+    rooms = gym.make("Explore/NineRooms-v0", room_size=8)
+    cells, seen = rooms.unwrapped.cells.astype(np.float32), set()
+    env = TransformObservation(rooms, lambda state: seen.add(state) or cells[state], spaces.Box(0, 25, (2,)))
+    agent = RSKernelUCBVI("KernelPolicy", env, seed=0).learn(8000)
+    assert max(cells[list(seen), 1]) == 25  # so that a step is under a twentieth of the scale
+    assert len(agent.representatives) == len(seen)
+
+
 def test_a_given_bandwidth_is_measured_against_the_bounds():
     agent = RSKernelUCBVI("KernelPolicy", "MountainCar-v0", seed=0, bandwidth=0.01).learn(700)
     np.testing.assert_allclose(agent._geometry.metric.scale, (1.8, 0.14), rtol=1e-6)
