@@ -89,7 +89,7 @@ def peer(bonuses: list[str]) -> None:
     for bonus, name in PEERS.items():
         ours, theirs = Timed([BonusCallback(bonus, fade=False)]), RLeXploreCallback(name, task.make_env)
         model = task.make_model(0)
-        seconds_to_learn(model, 2, [ours, theirs])
+        seconds_to_learn(model, 3, [ours, theirs])
         ours.seconds = theirs.seconds = 0
         seconds_to_learn(model, 10, [ours, theirs])
         each = 1e6 / (10 * ROLLOUT)

@@ -42,7 +42,8 @@ class RLeXploreCallback(BaseCallback):
         self.pending: list[list[th.Tensor]] = []
 
     def _on_step(self) -> bool:
-        batch, space = self.steps.transitions(self.locals), self.steps.observation_space
+        self.steps.record(self.locals)
+        batch, space = self.steps.recorder.take(), self.steps.observation_space
         before, after = flatten(space, batch.observations), flatten(space, batch.next_observations)
         ends = batch.terminated.astype(np.float32), batch.truncated.astype(np.float32)
         step = [th.tensor(array) for array in (before, batch.actions, self.locals["rewards"], *ends, after)]

@@ -9,7 +9,7 @@ from torch import nn
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.learned import LearnedBonus
 from sb3_explore.bonuses.observations import Observations, once_per_state
-from sb3_explore.bonuses.settings import Flag
+from sb3_explore.bonuses.settings import Flag, Natural, Positive
 
 
 @dataclass(kw_only=True, eq=False)
@@ -19,6 +19,8 @@ class RND(LearnedBonus):
     :param whiten: Whiten the inputs by running statistics, and clip them to 5 deviations.
     """
 
+    learning_rate: Positive = 3e-3
+    update_every: Natural = 512
     whiten: Flag = True
 
     def score(self, batch: Transitions) -> np.ndarray:

@@ -11,7 +11,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.base import Bonus, Transitions
+from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.registry import BonusSpec
 from sb3_explore.bonuses.reward import Collected, IntrinsicReward
 from sb3_explore.callbacks.checkpoint import carries_state, resume_from, save_with
@@ -54,7 +54,7 @@ class BonusCallback(BaseCallback):
         self._reward = IntrinsicReward.for_attachment(BonusCallback, arguments)
         self._replay: BonusReplay | None = None
         self._trained: Any = None
-        self._pending: list[tuple[Transitions, np.ndarray, int]] = []
+        self._pending: list[tuple[np.ndarray, int]] = []
 
     @property
     def bonus(self) -> Bonus:
@@ -121,7 +121,8 @@ class BonusCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         row = 0 if self._replay is None else self._replay.buffer.pos
-        self._pending.append((self._steps.transitions(self.locals), self._steps.task_rewards(self.locals), row))
+        self._steps.record(self.locals)
+        self._pending.append((self._steps.task_rewards(self.locals), row))
         return True
 
     def _on_rollout_end(self) -> None:
@@ -142,8 +143,8 @@ class BonusCallback(BaseCallback):
             self._reward.flush()
 
     def _collect(self) -> Collected:
-        (batches, task_rewards, rows), self._pending = zip(*self._pending, strict=True), []
-        collected = self._reward.collect(Transitions.concatenate(batches), np.concatenate(task_rewards))
+        (task_rewards, rows), self._pending = zip(*self._pending, strict=True), []
+        collected = self._reward.collect(self._steps.recorder.take(), np.concatenate(task_rewards))
         if self._replay is not None:
             self._replay.store(list(rows), collected)
         return collected

@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import _checks
 from sb3_explore.bonuses.hashing import CountTable, hash_rows
-from sb3_explore.bonuses.observations import Observations, View, concatenate, take
+from sb3_explore.bonuses.observations import Observations, View, batch_size, concatenate, take
 from sb3_explore.callbacks.steps import RawSteps
 
 _MAX_STATES = 2**22
@@ -39,7 +39,7 @@ class CoverageCallback(BaseCallback):
         self._grid = None if grid is None else np.asarray(grid, dtype=np.int64)
         self._interval = _checks.integer("interval", interval, at_least=1)
         self._table = CountTable(_MAX_STATES)
-        self._pending: list[Observations] = []
+        self._steps: RawSteps | None = None
         self._recorded_at = 0
         #: Entries of (timesteps, states visited, visit entropy).
         self.history: list[tuple[int, int, float]] = []
@@ -65,6 +65,7 @@ class CoverageCallback(BaseCallback):
         return np.where(self._grid < 0, np.nan, self._table[hash_rows(self._grid.ravel())].reshape(self._grid.shape))
 
     def _on_training_start(self) -> None:
+        self._count()
         self._steps = RawSteps(self.model)
         env = self.training_env
         # An env's own states are defined on its own observations, which a wrapper may have changed.
@@ -75,14 +76,12 @@ class CoverageCallback(BaseCallback):
             self._state_fn = self._state_fn or env.get_attr("state_of", 0)[0]
             if self._grid is None and env.has_attr("grid"):
                 self._grid = env.get_attr("grid", 0)[0]
-        self._pending.append(self._steps.start(View(self._steps.observation_space)))
+        self._add(self._steps.start(View(self._steps.observation_space)))
         self._recorded_at = self.model.num_timesteps
 
     def _on_step(self) -> bool:
-        batch = self._steps.transitions(self.locals)
-        self._pending.append(self._steps.recorder.observations)
-        if (ends := batch.terminated | batch.truncated).any():
-            self._pending.append(take(batch.next_observations, ends))
+        assert self._steps is not None
+        self._steps.record(self.locals)
         self._record_after(self._interval)
         return True
 
@@ -90,6 +89,7 @@ class CoverageCallback(BaseCallback):
         self._record_after(self.num_timesteps / 10)
 
     def _on_training_end(self) -> None:
+        assert self._steps is not None
         self._steps.stop()
         self._record_after(0)
 
@@ -101,9 +101,14 @@ class CoverageCallback(BaseCallback):
             self.logger.record("explore/visit_entropy", self.history[-1][2])
 
     def _count(self) -> None:
-        if self._pending:
-            states, self._pending = concatenate(self._pending), []
-            states = states if self._state_fn is None else np.asarray(self._state_fn(states))
-            if isinstance(states, np.ndarray) and states.ndim == 1 and states.dtype.kind in "iu":
-                states = states.astype(np.int64)
-            self._table.add(hash_rows(states))
+        if self._steps is not None and len(recorder := self._steps.recorder):
+            batch, n_envs = recorder.take(), batch_size(recorder.observations)
+            # What followed each step, which after an episode's end is the next one's start; then those ends.
+            followers = [take(batch.observations, slice(n_envs, None)), recorder.observations]
+            self._add(concatenate([*followers, take(batch.next_observations, batch.terminated | batch.truncated)]))
+
+    def _add(self, observations: Observations) -> None:
+        states = observations if self._state_fn is None else np.asarray(self._state_fn(observations))
+        if isinstance(states, np.ndarray) and states.ndim == 1 and states.dtype.kind in "iu":
+            states = states.astype(np.int64)
+        self._table.add(hash_rows(states))

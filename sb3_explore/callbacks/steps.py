@@ -9,7 +9,6 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
-from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.observations import Observations, View
 from sb3_explore.bonuses.recorder import Recorder
 
@@ -68,10 +67,10 @@ class RawSteps:
         """A clean batch, from unnormalised observations in the learner's layout."""
         return self._view(_channels_last(self.observation_space, observations) if self._transposed else observations)
 
-    def transitions(self, step: Mapping[str, Any]) -> Transitions:
-        """The step that the learner has just taken, a row per env."""
+    def record(self, step: Mapping[str, Any]) -> None:
+        """Give the recorder the step that the learner has just taken."""
         actions = step["clipped_actions" if "clipped_actions" in step else "actions"]
-        return self.recorder.step(actions, self._raw(step["new_obs"]), step["dones"], step["infos"])
+        self.recorder.add(actions, self._raw(step["new_obs"]), step["dones"], step["infos"])
 
     def task_rewards(self, step: Mapping[str, Any]) -> np.ndarray:
         """The env's own rewards for that step, which this package's wrappers leave in ``info``."""

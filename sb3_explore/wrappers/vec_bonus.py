@@ -48,7 +48,8 @@ class VecBonusWrapper(VecEnvWrapper, BonusHolder):
 
     def step_wait(self) -> Any:
         observations, rewards, dones, infos = self.venv.step_wait()
-        batch, infos = self._recorder.step(self._actions, observations, dones, infos), list(infos)
+        self._recorder.add(self._actions, observations, dones, infos)
+        batch, infos = self._recorder.take(), list(infos)
         bonuses = self._pay(batch, rewards.astype(np.float64).tolist(), infos)
         # SubprocVecEnv gives integer rewards if the env does.
         return observations, (rewards + bonuses).astype(np.promote_types(rewards.dtype, np.float32)), dones, infos
