@@ -4,11 +4,12 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from sb3_explore import _checks
 from sb3_explore.mdp import FiniteMDP
@@ -66,11 +67,9 @@ class RegretCallback(BaseCallback):
         if not (self._is_episodic() or _has_known_policy(model)):
             raise ValueError(
                 f"The policy of this {type(model).__name__} cannot be written as a table of probabilities. "
-                "RegretCallback needs Discrete actions and a policy without memory or masks, such as PPO's or DQN's."
+                "RegretCallback needs Discrete actions from 0 and a policy without memory or masks, as PPO's or DQN's."
             )
-        # Wrappers inside another process are out of sight.
-        source = env.unwrapped.envs[0] if isinstance(env.unwrapped, DummyVecEnv) else None
-        self._truth = self._mdp or FiniteMDP.from_env(source or env.get_attr("unwrapped", 0)[0])
+        self._truth = self._mdp or _true_model(env)
         limit = env.get_attr("_max_episode_steps", 0)[0] if env.has_attr("_max_episode_steps") else None
         self._stages = self._horizon or getattr(model, "horizon", limit)
         if self._stages is None:
@@ -129,15 +128,17 @@ class RegretCallback(BaseCallback):
         self._index, self._observations = None, self._points
         # A last state may have no coordinate of its own, if episodes only end there.
         is_one_hot = isinstance(space, spaces.Box) and space.shape in [(mdp.n_states,), (mdp.n_states - 1,)]
+        index = StateIndex(space) if is_finite(space) else None
         if self._points is not None:
             count = len(self._points)
+        elif index and index.n_states == mdp.n_states:
+            self._index, count = index, index.n_states
         elif is_one_hot:
             check_entries("The one-hot observations", mdp.n_states, mdp.n_states)
             self._observations, count = np.eye(mdp.n_states, *space.shape, dtype=space.dtype), mdp.n_states  # type: ignore
         else:
-            self._index = StateIndex(space) if is_finite(space) else None
-            count = self._index.n_states if self._index else 0
-        if count != mdp.n_states or spaces.Discrete(mdp.n_actions) != self.model.action_space:
+            count = 0
+        if count != mdp.n_states or mdp.n_actions != self.model.action_space.n:  # type: ignore[attr-defined]
             raise ValueError(
                 f"The model has {mdp.n_states} states and {mdp.n_actions} actions, which {space} and "
                 f"{self.model.action_space} do not match. Pass `observations`, one for each state, or another `mdp`."
@@ -167,9 +168,21 @@ class RegretCallback(BaseCallback):
         return probabilities
 
 
+def _true_model(env: VecEnv) -> FiniteMDP:
+    """The model of the first env. Its start is left at 0, since each episode's own first state is used."""
+    if isinstance(env.unwrapped, DummyVecEnv):
+        return FiniteMDP.from_env(env.unwrapped.envs[0], start=0)
+    if any(env.env_is_wrapped(wrapper, 0)[0] for wrapper in (gym.RewardWrapper, gym.ActionWrapper)):
+        raise ValueError(
+            "A wrapper in another process changes the env's rewards or actions, so its model cannot be read. "
+            "Pass `mdp=...` to RegretCallback, such as `FiniteMDP.from_env` of an env with the same wrappers."
+        )
+    return FiniteMDP.from_env(env.get_attr("unwrapped", 0)[0], start=0)
+
+
 def _has_known_policy(model: Any) -> bool:
     """Whether the action depends on the observation alone. Recurrent and maskable policies take more arguments."""
-    if not isinstance(model.action_space, spaces.Discrete):
+    if not isinstance(model.action_space, spaces.Discrete) or model.action_space.start:  # SB3 ignores `start`
         return False
     distribution = getattr(model.policy, "get_distribution", None)
     return hasattr(model, "exploration_rate") or (

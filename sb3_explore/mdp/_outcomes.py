@@ -1,4 +1,4 @@
-"""A finite MDP's table of outcomes, and reading one from arrays or from an env."""
+"""A finite MDP's table of outcomes, reading one from arrays, and changing it."""
 
 from typing import Any, NamedTuple
 
@@ -84,23 +84,6 @@ def from_padded(successors: Any, probabilities: Any, rewards: Any, terminated: A
     columns = [np.broadcast_to(column, shape).ravel() for column in (successors, probabilities, rewards, terminated)]
     sizes = (shape[0] if len(shape) == 4 else 1, shape[-3], shape[-2])
     return Outcomes(sizes, np.arange(len(columns[0])) // shape[-1], *columns)
-
-
-def from_table(env: gym.Env) -> Outcomes:
-    """Outcomes from a toy-text table: ``P[state][action]`` lists (probability, successor, reward, terminated)."""
-    table = getattr(env.unwrapped, "P", None)
-    if table is None or not isinstance(env.unwrapped.action_space, gym.spaces.Discrete):
-        raise ValueError(
-            f"{env.unwrapped} does not give its model: it needs Discrete actions and a toy-text `P` table. "
-            "Build a `FiniteMDP` from arrays instead."
-        )
-    shape = (1, len(table), int(env.unwrapped.action_space.n))
-    entries = [
-        (row, successor, probability, reward, terminated)
-        for row, (state, action) in enumerate(np.ndindex(shape[1:]))
-        for probability, successor, reward, terminated in table[state][action]
-    ]
-    return Outcomes(shape, *map(np.array, zip(*entries, strict=True)))
 
 
 def through_wrappers(outcomes: Outcomes, env: gym.Env) -> Outcomes:

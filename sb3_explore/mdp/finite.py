@@ -7,7 +7,7 @@ import numpy as np
 
 from sb3_explore import _checks
 from sb3_explore.mdp import _dynamic_programming as dp
-from sb3_explore.mdp import _outcomes
+from sb3_explore.mdp import _outcomes, _toy_text
 from sb3_explore.mdp.regularizers import Maximum, hard_maximum, regularized_maximum
 
 
@@ -55,17 +55,15 @@ class FiniteMDP:
         """The model of one of our envs, or of any with a toy-text ``P`` table. ``RewardWrapper``s are applied to it.
 
         :param env: An env or its id.
-        :param start: The first state or its distribution, if the env has no ``initial_state_distrib``.
+        :param start: The first state or its distribution. By default the env's ``initial_state_distrib``, or else the
+            state that ``reset`` always gives.
         """
         env = gym.make(env) if isinstance(env, str) else env
         if not isinstance(env, gym.Env):
             raise TypeError(f"Expected a Gymnasium env or its id; got {env!r}. Of a DummyVecEnv, pass `envs[0]`.")
         own = getattr(env.unwrapped, "mdp", None)
-        outcomes = own._outcomes if isinstance(own, FiniteMDP) else _outcomes.from_table(env)
-        if start is None:
-            start = getattr(env.unwrapped, "initial_state_distrib", None)
-        if start is None:
-            raise ValueError(f"{env.unwrapped} has no `initial_state_distrib`. Pass `start=...`.")
+        outcomes = own._outcomes if isinstance(own, FiniteMDP) else _toy_text.read_table(env.unwrapped)
+        start = _toy_text.read_start(env.unwrapped, outcomes.shape[1]) if start is None else start
         return cls._from(_outcomes.through_wrappers(outcomes, env), start)
 
     @classmethod

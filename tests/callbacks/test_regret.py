@@ -5,6 +5,7 @@ import torch as th
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from sb3_explore import UCBVI, FiniteMDP, OptQL, RegretCallback
 
@@ -51,6 +52,21 @@ def test_one_hot_observations_are_matched_to_states():
     callback = RegretCallback()
     DQN("MlpPolicy", env, buffer_size=99, seed=0).learn(4, callback)
     assert callback.regrets == pytest.approx([0.99 - (1 / 8 - 0.005)])
+
+
+def test_a_single_bit_is_the_state_s_number_and_not_one_hot():
+    plain = gym.make("Explore/DoubleChain-v0", n_states=2, horizon=3, slip=0)
+    boxed = gym.wrappers.TransformObservation(plain, np.atleast_1d, gym.spaces.Box(0, 1, (1,), np.int64))
+    callback = RegretCallback()
+    agent = UCBVI("TabularPolicy", boxed, seed=0).learn(60, callback)
+    assert callback.regrets == [3 - info["r"] for info in agent.ep_info_buffer]
+
+
+def test_a_reward_wrapper_in_another_process_is_not_overlooked():
+    env = SubprocVecEnv([lambda: gym.wrappers.TransformReward(gym.make(RIVER), lambda reward: -reward)], "fork")
+    with pytest.raises(ValueError, match="Pass `mdp="):
+        UCBVI("TabularPolicy", env).learn(20, RegretCallback())
+    env.close()
 
 
 def test_the_model_may_change_with_the_episode():
