@@ -1,4 +1,4 @@
-"""Checking what an env hands to an agent: observations, rewards and the time limit."""
+"""Checking what an agent is handed: observations, rewards, the time limit and the stages of ``predict``."""
 
 import math
 import warnings
@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_explore import _checks
 
@@ -59,11 +59,25 @@ class RewardRange:
             raise ValueError(f"The env returned the reward {reward}. Rewards must be finite.")
         if not self.stated:
             self.low, self.high = min(self.low, reward), max(self.high, reward)
-        elif not math.isclose(reward, min(max(reward, self.low), self.high), rel_tol=1e-6):  # VecEnvs round to float32
+        elif not self.allows(reward):
             raise ValueError(
-                f"The reward {reward:g} lies outside reward_range=({self.low:g}, {self.high:g}). "
-                "Widen `reward_range`, or leave it out to have it follow the rewards seen."
+                f"The reward {reward:g} lies outside reward_range=({self.low:g}, {self.high:g}). Widen `reward_range`. "
+                "To keep what was learnt, save the agent and pass the wider range to `load`."
             )
+
+    def allows(self, reward: float) -> bool:
+        # VecEnvs round to float32.
+        return not self.stated or math.isclose(reward, min(max(reward, self.low), self.high), rel_tol=1e-6)
+
+    @property
+    def ends(self) -> list[float]:
+        """[low, high], or nothing before the first reward. Setting them leaves a stated range as it is."""
+        return [self.low, self.high] if self.low <= self.high else []
+
+    @ends.setter
+    def ends(self, ends: list[float]) -> None:
+        if not self.stated:
+            self.low, self.high = ends or (math.inf, -math.inf)
 
     def is_inferred(self) -> bool:
         """Whether the width of :meth:`bounds` comes from the rewards seen, rather than from the user or the default."""
@@ -74,7 +88,7 @@ class RewardRange:
 
         A stated range always reaches up to zero, or optimism would fail until the first termination.
         """
-        low, high = (self.low, self.high) if self.low <= self.high else (0.0, 0.0)
+        low, high = self.ends or (0.0, 0.0)
         if self.has_terminated:
             low = min(low, 0.0)
         if self.has_terminated or self.stated:
@@ -109,3 +123,35 @@ def resolved_horizon(horizon: int | None, env: VecEnv) -> int:
             stacklevel=2,
         )
     return horizon
+
+
+def warn_of_early_truncation(horizon: int) -> None:
+    """For the limits that :func:`resolved_horizon` cannot see: the env's own, or a ``TimeLimit`` inside another."""
+    warnings.warn(
+        f"The env truncated an episode before horizon={horizon}, so the agent plans for steps that never come. "
+        "Set `horizon` to the episodes' length. A `TimeLimit` cannot lengthen an inner one: pass `max_episode_steps` "
+        "to `gym.make`.",
+        stacklevel=2,
+    )
+
+
+def refuse_normalisation(env: VecEnv) -> None:
+    if unwrap_vec_normalize(env) is not None:
+        raise ValueError("VecNormalize makes observations and rewards drift, which corrupts the estimates. Remove it.")
+
+
+def read_stages(
+    state: tuple[np.ndarray, ...] | None, episode_start: np.ndarray | None, size: int, horizon: int
+) -> np.ndarray:
+    """The stage of each of ``size`` observations, from the arguments of ``predict``."""
+    if state is None and (episode_start is None or not np.all(episode_start)):
+        warnings.warn(
+            "`predict` got no `state`, so it acts as at an episode's first step, which may be poor later on. "
+            "Write `action, state = model.predict(obs, state, episode_start=done)`, with `done=True` at first.",
+            stacklevel=3,
+        )
+    stages = np.zeros(size, np.int64) if state is None else np.array(state[0], np.int64).ravel()
+    starts = np.ravel(False if episode_start is None else episode_start)
+    if len(stages) != size or len(starts) not in (1, size):
+        raise ValueError(f"`state` and `episode_start` must each cover the {size} observation(s).")
+    return np.where(starts, 0, stages % horizon)

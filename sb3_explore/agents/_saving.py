@@ -1,9 +1,13 @@
 """An agent's learned state as the tensors and plain data that SB3's zip file takes back with ``weights_only``."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch as th
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import recursive_getattr, recursive_setattr
+
+from sb3_explore.agents._reading import RewardRange
 
 if TYPE_CHECKING:
     from sb3_explore.agents.base import EpisodicAgent
@@ -45,6 +49,68 @@ def unpack(value: Any) -> Any:
     return {key: unpack(item) for key, item in value.items()}
 
 
+class SavableAgent(BaseAlgorithm):
+    """The half of :class:`~sb3_explore.agents.base.EpisodicAgent` that says what a file holds and how it is loaded."""
+
+    _policy_name: ClassVar[str]
+    _format_version: ClassVar[int] = 1
+    #: What is saved of all that ``_build`` makes: names of attributes, which may be dotted.
+    _learned: ClassVar[tuple[str, ...]] = ()
+    #: Attributes that shape the learned state, and so cannot be changed on loading.
+    _fixed: ClassVar[tuple[str, ...]] = ()
+
+    _unsaved: list[str]
+    _rewards: RewardRange
+
+    @classmethod
+    def load(
+        cls,
+        path: Any,
+        env: Any = None,
+        device: Any = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """As SB3's ``load``, but ``kwargs`` are checked as the constructor's are. The RL Zoo passes YAML's text."""
+        checked = cls(cls._policy_name, None, _init_setup_model=False, **kwargs)  # type: ignore[call-arg]
+        kwargs = {name: getattr(checked, name, value) for name, value in kwargs.items()}
+        return super().load(path, env, device, custom_objects, print_system_info, force_reset, **kwargs)
+
+    def _get_policy_from_name(self, policy_name: str) -> Any:
+        # `policy_class` stays a name, so that saved files refer to none of this package's classes.
+        return policy_name
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), *self._unsaved]
+
+    def _get_state(self) -> dict[str, Any]:
+        """What is saved: nested dicts, lists and tuples of plain values, arrays, tensors and NumPy generators."""
+        names = ["_rng", "_predict_rng", "_n_updates", "stopped", "_rewards.has_terminated", *self._learned]
+        return {name: recursive_getattr(self, name) for name in names} | {"rewards_seen": self._rewards.ends}
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        """Take back what ``_get_state`` gave, just after ``_build``."""
+        self._rewards.ends = state.pop("rewards_seen")
+        for name, value in state.items():
+            recursive_setattr(self, name, value)
+        self._episode_begins = True
+
+    def _own_format(self) -> list[Any]:
+        family = next(owner for owner in type(self).__mro__ if owner.__module__.startswith("sb3_explore."))
+        return [family.__name__, self._format_version]
+
+    def _check_format(self, saved: list[Any]) -> None:
+        (name, version), (own_name, own_version) = saved, self._own_format()
+        if name != own_name:
+            raise ValueError(f"This file holds a {name}, not a {own_name}. Load it with `{name}.load`.")
+        if version > own_version:
+            raise ValueError(
+                f"This file has format {version}, and this release reads {own_version}. Upgrade sb3_explore."
+            )
+
+
 class AgentPolicy:
     """What SB3 finds at ``model.policy``: it predicts, and holds the state to save. The agent does the work."""
 
@@ -61,9 +127,15 @@ class AgentPolicy:
     def load_state_dict(self, state_dict: dict[str, Any], strict: bool = True) -> None:
         self._agent._check_format(state_dict["format"])
         changed = {key: value for key, value in state_dict["problem"].items() if value != self._problem()[key]}
+        # Not ValueErrors, which SB3's `load` takes for an old DQN file.
         if changed:
-            # Not a ValueError, which SB3's `load` takes for an old DQN file.
             raise RuntimeError(f"The saved agent learnt with {changed}, which cannot be changed. Start a new agent.")
+        ends = state_dict["state"]["rewards_seen"]
+        if not all(map(self._agent._rewards.allows, ends)):
+            raise RuntimeError(
+                f"The saved agent learnt from rewards in {ends}, which reward_range={self._agent.reward_range} does "
+                "not cover. Pass a `reward_range` that does."
+            )
         self._agent._build()
         self._agent._set_state(unpack(state_dict["state"]))
 

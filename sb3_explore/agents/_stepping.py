@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 
 #: (successor, reward, terminated, done, info, the observation to act on next), in the env's own format.
 Outcome = tuple[Any, float, bool, bool, dict[str, Any], Any]
@@ -26,7 +26,7 @@ def stack(space: spaces.Space, observations: Any) -> Any:
 
 
 class Stepper:
-    """Steps any ``VecEnv``, whose envs must end their episodes by the horizon."""
+    """Steps any ``VecEnv``, whose envs must end their episodes by the horizon unless it is a bare ``SubprocVecEnv``."""
 
     def __init__(self, env: VecEnv, horizon: int) -> None:
         self.env = env
@@ -36,17 +36,24 @@ class Stepper:
     def step(self, actions: list[int], stages: list[int]) -> list[Outcome]:
         batch, rewards, dones, infos = self.env.step(np.array(actions) + self.first_action)
         outcomes = []
-        observations = split(self.env.observation_space, batch)
-        for observation, reward, done, info, stage in zip(observations, rewards, dones, infos, stages, strict=True):
-            if stage + 1 == self.horizon and not done:
-                raise ValueError(
-                    f"An episode outlasted horizon={self.horizon}, and {type(self.env).__name__} cannot cut it short. "
-                    f"Make its envs with `max_episode_steps={self.horizon}`, or raise `horizon`."
-                )
-            terminated = bool(done) and not info.get("TimeLimit.truncated", False)
+        for index, observation in enumerate(split(self.env.observation_space, batch)):
+            done, info = bool(dones[index]), infos[index]
+            if stages[index] + 1 == self.horizon and not done:
+                info = {**info, "TimeLimit.truncated": True, "terminal_observation": observation}
+                observation, done = self._reset(index), True
+            terminated = done and not info.get("TimeLimit.truncated", False)
             successor = info["terminal_observation"] if done else observation
-            outcomes.append((successor, float(reward), terminated, bool(done), info, observation))
+            outcomes.append((successor, float(rewards[index]), terminated, done, info, observation))
         return outcomes
+
+    def _reset(self, index: int) -> Any:
+        if type(self.env) is not SubprocVecEnv:  # a wrapper would miss the reset, and not transform its observation
+            raise ValueError(
+                f"An episode outlasted horizon={self.horizon}, and {type(self.env).__name__} cannot cut it short. "
+                f"Make its envs with `max_episode_steps={self.horizon}`, or raise `horizon`."
+            )
+        [(observation, _)] = self.env.env_method("reset", indices=index)
+        return observation
 
 
 class DirectStepper(Stepper):

@@ -2,27 +2,25 @@
 
 import inspect
 import time
-import warnings
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.base_class import BaseAlgorithm, maybe_make_env
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.save_util import recursive_getattr, recursive_setattr
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import safe_mean
-from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_explore import _checks
-from sb3_explore.agents._reading import ArrayReader, Reader, RewardRange, checked_reward_range, resolved_horizon
-from sb3_explore.agents._saving import AgentPolicy
+from sb3_explore.agents import _reading
+from sb3_explore.agents._saving import AgentPolicy, SavableAgent
 from sb3_explore.agents._stepping import Outcome, make_stepper, split, stack
 from sb3_explore.mdp._states import StateIndex
 
 
-class EpisodicAgent(BaseAlgorithm):
+class EpisodicAgent(SavableAgent):
     """An agent that plans before each episode of at most ``horizon`` steps, and learns from each step.
 
     A subclass checks and stores its own arguments, then calls this constructor. It implements ``_build``, ``_plan``,
@@ -38,13 +36,6 @@ class EpisodicAgent(BaseAlgorithm):
     :param verbose: 1 prints the logs.
     :param device: Ignored: these agents run on the CPU.
     """
-
-    _policy_name: ClassVar[str]
-    _format_version: ClassVar[int] = 1
-    #: What is saved of all that ``_build`` makes: names of attributes, which may be dotted.
-    _learned: ClassVar[tuple[str, ...]] = ()
-    #: Attributes that shape the learned state, and so cannot be changed on loading.
-    _fixed: ClassVar[tuple[str, ...]] = ()
 
     horizon: int
     env: VecEnv
@@ -70,7 +61,7 @@ class EpisodicAgent(BaseAlgorithm):
             known -= {"kwargs", "unknown", "_init_setup_model"}
             raise TypeError(f"{type(self).__name__} has no argument {key!r}. {_checks.suggestion(key, sorted(known))}")
         self.horizon = horizon if horizon is None else _checks.integer("horizon", horizon, at_least=1)  # type: ignore
-        self.reward_range = checked_reward_range(reward_range)
+        self.reward_range = _reading.checked_reward_range(reward_range)
         super().__init__(
             _checks.choice("policy", policy, [self._policy_name]),
             env,
@@ -88,13 +79,13 @@ class EpisodicAgent(BaseAlgorithm):
                 raise ValueError(f"{type(self).__name__} needs an env, or an env's id.")
             self._setup_model()
 
-    def _make_reader(self) -> Reader:
+    def _make_reader(self) -> _reading.Reader:
         """How hooks get observations: a ``Discrete`` one as an int from 0, any other as a float64 array.
 
         This is the place to refuse an observation space.
         """
         space = self.observation_space
-        return StateIndex(space) if isinstance(space, spaces.Discrete) else ArrayReader(space)
+        return StateIndex(space) if isinstance(space, spaces.Discrete) else _reading.ArrayReader(space)
 
     @abstractmethod
     def _build(self) -> None:
@@ -123,6 +114,7 @@ class EpisodicAgent(BaseAlgorithm):
 
     def _setup_model(self) -> None:
         self._check_format(self._format)
+        self._format = self._own_format()  # an older file is saved again in today's format
         if not isinstance(self.action_space, spaces.Discrete):
             raise ValueError(
                 f"{type(self).__name__} needs Discrete actions, not {self.action_space}. "
@@ -133,10 +125,9 @@ class EpisodicAgent(BaseAlgorithm):
         self._first_action = int(self.action_space.start)
         self._reader = self._make_reader()
         if self.env is not None:
-            _refuse_normalisation(self.env)
-            self.horizon = resolved_horizon(self.horizon, self.env)
+            self.horizon = _reading.resolved_horizon(self.horizon, self.env)
         self.policy = AgentPolicy(self)  # type: ignore[assignment]
-        self._rewards = RewardRange(checked_reward_range(self.reward_range))
+        self._rewards = _reading.RewardRange(_reading.checked_reward_range(self.reward_range))
         self._observations: list[Any] = []
         self._stages: list[int] = []
         self._returns: list[float] = []
@@ -157,11 +148,16 @@ class EpisodicAgent(BaseAlgorithm):
         # Spawned, since the seed itself would repeat the env's stream; two, so that predicting cannot change learning.
         self._rng, self._predict_rng = np.random.default_rng(seed).spawn(2)
 
-    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
-        if isinstance(env, VecEnv):
-            _refuse_normalisation(env)
-        super().set_env(env, force_reset)
-        resolved_horizon(self.horizon, self.env)
+    @staticmethod
+    def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        """Every env comes through here: the constructor's, and those of ``load`` and ``set_env``."""
+        wrapped = BaseAlgorithm._wrap_env(maybe_make_env(env, verbose), verbose, monitor_wrapper)
+        _reading.refuse_normalisation(wrapped)
+        return wrapped
+
+    def set_env(self, env: GymEnv | str, force_reset: bool = True) -> None:
+        super().set_env(env, force_reset)  # type: ignore[arg-type]
+        _reading.resolved_horizon(self.horizon, self.env)
 
     def learn(
         self,
@@ -224,6 +220,8 @@ class EpisodicAgent(BaseAlgorithm):
                 stages[index] += 1
                 returns[index] += reward
                 if done:
+                    if not terminated and stages[index] < self.horizon:
+                        _reading.warn_of_early_truncation(self.horizon)
                     # Monitor does not report an episode that the horizon cut short.
                     info.setdefault("episode", {"r": returns[index], "l": stages[index]})
                     self._update_info_buffer([info], np.ones(1, dtype=bool))
@@ -268,17 +266,7 @@ class EpisodicAgent(BaseAlgorithm):
         :param deterministic: True for the policy that the agent recommends, False for the one it plays while learning.
         """
         observations, is_batch = self._reader.batch(observation)
-        if state is None and (episode_start is None or not np.all(episode_start)):
-            warnings.warn(
-                "`predict` got no `state`, so it acts as at an episode's first step, which may be poor later on. "
-                "Write `action, state = model.predict(obs, state, episode_start=done)`, with `done=True` at first.",
-                stacklevel=2,
-            )
-        stages = np.zeros(len(observations), np.int64) if state is None else np.array(state[0], np.int64).ravel()
-        starts = np.ravel(False if episode_start is None else episode_start)
-        if len(stages) != len(observations) or len(starts) not in (1, len(stages)):
-            raise ValueError(f"`state` and `episode_start` must each cover the {len(observations)} observation(s).")
-        stages = np.where(starts, 0, stages % self.horizon)
+        stages = _reading.read_stages(state, episode_start, len(observations), self.horizon)
         actions = self._predict(observations, stages, bool(deterministic)).astype(np.int64) + self._first_action
         return actions if is_batch else actions[0], (stages + 1,)
 
@@ -305,42 +293,3 @@ class EpisodicAgent(BaseAlgorithm):
         self.logger.record("time/time_elapsed", int(elapsed), exclude="tensorboard")
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(step=self.num_timesteps)
-
-    def _get_policy_from_name(self, policy_name: str) -> Any:
-        # `policy_class` stays a name, so that saved files refer to none of this package's classes.
-        return policy_name
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), *self._unsaved]
-
-    def _get_state(self) -> dict[str, Any]:
-        """What is saved: nested dicts, lists and tuples of plain values, arrays, tensors and NumPy generators."""
-        names = ["_rng", "_predict_rng", "_n_updates", "stopped", "_rewards.has_terminated", *self._learned]
-        seen = [] if self._rewards.low > self._rewards.high else [self._rewards.low, self._rewards.high]
-        return {name: recursive_getattr(self, name) for name in names} | {"rewards_seen": seen}
-
-    def _set_state(self, state: dict[str, Any]) -> None:
-        """Take back what ``_get_state`` gave, just after ``_build``."""
-        for reward in state.pop("rewards_seen"):
-            self._rewards.admit(reward)
-        for name, value in state.items():
-            recursive_setattr(self, name, value)
-        self._episode_begins = True
-
-    def _own_format(self) -> list[Any]:
-        family = next(owner for owner in type(self).__mro__ if owner.__module__.startswith("sb3_explore."))
-        return [family.__name__, self._format_version]
-
-    def _check_format(self, saved: list[Any]) -> None:
-        (name, version), (own_name, own_version) = saved, self._own_format()
-        if name != own_name:
-            raise ValueError(f"This file holds a {name}, not a {own_name}. Load it with `{name}.load`.")
-        if version > own_version:
-            raise ValueError(
-                f"This file has format {version}, and this release reads {own_version}. Upgrade sb3_explore."
-            )
-
-
-def _refuse_normalisation(env: VecEnv) -> None:
-    if unwrap_vec_normalize(env) is not None:
-        raise ValueError("VecNormalize makes observations and rewards drift, which corrupts the estimates. Remove it.")

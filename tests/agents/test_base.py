@@ -13,7 +13,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecCheckNan, VecNormalize
 
-from sb3_explore import BPIUCBVI, PSRL, RFUCRL, UCBVI, OptQL, RegretCallback, RFExpress
+from sb3_explore import BPIUCBVI, PSRL, RFUCRL, UCBVI, FiniteMDP, OptQL, RegretCallback, RFExpress
 
 RIVER = "Explore/RiverSwim-v0"
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "tabular"
@@ -74,6 +74,41 @@ def test_files_that_do_not_fit_are_refused():
         reloaded(agent)
 
 
+def test_load_and_set_env_take_what_the_constructor_takes():
+    agent = reloaded(UCBVI("TabularPolicy", RIVER), env=RIVER).learn(20)
+    agent.set_env(RIVER)
+    normalised = VecNormalize(make_vec_env(RIVER), norm_obs=False)
+    for call in (agent.set_env, lambda env: reloaded(agent, env=env)):
+        with pytest.raises(ValueError, match="Remove it"):
+            call(normalised)
+    assert agent.learn(20).visits.sum() == 40
+
+
+def test_load_checks_the_arguments_that_it_changes():
+    agent = OptQL("TabularPolicy", RIVER)
+    assert reloaded(agent, env=RIVER, bonus="hoeffding", delta="1e-2").learn(20).delta == 0.01
+    with pytest.raises(ValueError, match="Did you mean 'hoeffding'"):
+        reloaded(agent, bonus="hoefding")
+    with pytest.raises(TypeError, match="Did you mean 'delta'"):
+        reloaded(agent, detla=0.01)
+
+
+def test_a_loaded_reward_range_may_be_wider_but_not_narrower():
+    agent = UCBVI("TabularPolicy", paying(2.0), reward_range=(0, 2)).learn(20)
+    with pytest.raises(RuntimeError, match=r"rewards in \[0.0, 2.0\].*`reward_range`"):
+        reloaded(agent, reward_range=(0, 1))
+    assert reloaded(agent, env=paying(3.0), reward_range=(0, 3)).learn(20).visits.sum() == 40
+
+
+def test_set_parameters_forgets_the_rewards_seen_since():
+    agent = UCBVI("TabularPolicy", RIVER, seed=0).learn(200)
+    parameters, values = agent.get_parameters(), agent.estimated_values
+    agent.set_env(paying(-50.0))
+    agent.learn(20).set_parameters(parameters)
+    assert agent.get_parameters()["policy"]["state"]["rewards_seen"] == parameters["policy"]["state"]["rewards_seen"]
+    assert np.array_equal(agent.estimated_values, values)
+
+
 @pytest.mark.parametrize(("algorithm", "kwargs"), AGENTS)
 def test_pauses_callbacks_and_evaluation_change_nothing(algorithm, kwargs):
     plain, disturbed = (algorithm("TabularPolicy", RIVER, seed=3, **kwargs) for _ in range(2))
@@ -107,9 +142,20 @@ def test_envs_in_other_processes():
     callback = RegretCallback()
     agent = UCBVI("TabularPolicy", env, seed=0).learn(200, callback)
     assert (agent.horizon, agent.visits.sum(), len(callback.regrets)) == (100, 200, agent._episode_num)
-    with pytest.raises(ValueError, match="max_episode_steps=1"):
-        UCBVI("TabularPolicy", env, horizon=1).learn(9)
     env.close()
+
+
+def test_the_horizon_cuts_episodes_short_in_other_processes_too():
+    runs = []
+    for vec_env in ({}, {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}):
+        env, callback = make_vec_env("FrozenLake-v1", 2, **vec_env), RegretCallback()
+        agent = UCBVI("TabularPolicy", env, horizon=7, seed=0).learn(300, callback)
+        runs.append((agent, callback.regrets, [info["l"] for info in agent.ep_info_buffer]))
+        env.close()
+    assert_same(runs[0][0], runs[1][0])
+    assert runs[0][1:] == runs[1][1:] and min(runs[1][2]) < max(runs[1][2]) == 7
+    with pytest.raises(ValueError, match="max_episode_steps=1"):
+        UCBVI("TabularPolicy", VecCheckNan(make_vec_env(RIVER)), horizon=1).learn(9)
 
 
 def test_sb3_s_callbacks_logger_and_progress_bar(tmp_path):
@@ -148,8 +194,10 @@ def test_the_stage_travels_in_state():
 def test_any_finite_space_is_numbered(space, show):
     env = gym.wrappers.TransformObservation(gym.make(RIVER), show, space)
     env = gym.wrappers.TransformAction(env, lambda action: action - 5, spaces.Discrete(2, start=5))
-    agent = UCBVI("TabularPolicy", env, seed=0).learn(600, lambda *_: True)
-    assert_same(agent, UCBVI("TabularPolicy", RIVER, seed=0).learn(600))
+    regrets = RegretCallback(FiniteMDP.from_env(RIVER)), RegretCallback()
+    agent = UCBVI("TabularPolicy", env, seed=0).learn(600, regrets[0])
+    assert_same(agent, UCBVI("TabularPolicy", RIVER, seed=0).learn(600, regrets[1]))
+    assert regrets[0].regrets == regrets[1].regrets
     assert evaluate_policy(agent, agent.get_env(), 5)[0] > 0.1
 
 
@@ -185,3 +233,11 @@ def test_a_bad_reward_is_not_learnt(reward, message):
 def test_a_horizon_past_the_time_limit_warns():
     with pytest.warns(UserWarning, match="time limit of 20"):
         UCBVI("TabularPolicy", RIVER, horizon=30)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_time_limit_inside_a_longer_one_warns_when_it_strikes():
+    agent = UCBVI("TabularPolicy", gym.wrappers.TimeLimit(gym.make(RIVER), 30))
+    with pytest.warns(UserWarning, match="truncated an episode before horizon=30"):
+        agent.learn(20)
+    UCBVI("TabularPolicy", "FrozenLake-v1", horizon=5, seed=0).learn(100)

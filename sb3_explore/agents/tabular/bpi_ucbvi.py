@@ -69,8 +69,8 @@ class BPIUCBVI(StoppingAgent):
 
     :param majority_vote: Recommend the policy that was played most often. Ties between actions are then always broken
         in the same way, so that a policy can recur.
-    :param kwargs: ``epsilon``, in the env's units, ``delta`` and ``bonus_scale``
-        (:class:`~sb3_explore.agents.tabular._stopping.StoppingAgent`), and those of the other tabular agents.
+    :param kwargs: ``epsilon``, the error to stop at, in the env's units; ``delta``, the probability with which the
+        guarantee may fail (0.1); ``bonus_scale``, below 1 to stop sooner without it; and the other tabular agents'.
     """
 
     _learned = (*StoppingAgent._learned, "_votes", "_most_votes", "_elected")

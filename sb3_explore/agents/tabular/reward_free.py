@@ -63,8 +63,8 @@ class RewardFreeAgent(StoppingAgent):
         at random. The stopping rule uses the clipped errors either way.
     :param untried: Where an untried action is taken to lead, without ``clip``: to the least known state
         (``"optimistic"``), or to any with equal odds (``"uniform"``), as in the papers. The first covers far sooner.
-    :param kwargs: ``epsilon``, for rewards in [0, 1], ``delta`` and ``bonus_scale``
-        (:class:`~sb3_explore.agents.tabular._stopping.StoppingAgent`), and those of the other tabular agents.
+    :param kwargs: ``epsilon``, the error to stop at, for rewards in [0, 1]; ``delta``, the probability with which the
+        guarantee may fail (0.1); ``bonus_scale``, below 1 to stop sooner without it; and the other tabular agents'.
     """
 
     _learned = (*StoppingAgent._learned, "_task")
@@ -90,6 +90,8 @@ class RewardFreeAgent(StoppingAgent):
 
         :param rewards: Shape (S,), (S, A) or (H, S, A); None goes back to the env's own.
         """
+        if callable(rewards):
+            raise TypeError("`rewards` must be a table. Write the function's values as an array of shape (S, A).")
         if rewards is not None:
             shape = (self.horizon, self.n_states, self.n_actions)
             rewards = np.array(rewards, dtype=float)

@@ -80,6 +80,8 @@ def test_reward_free_agents_cover_nine_rooms_and_then_plan_for_any_reward(algori
     assert mdp.evaluate(agent.plan(None)) > 41
     with pytest.raises(ValueError, match=r"\(233, 4\)"):
         agent.plan(np.zeros(5))
+    with pytest.raises(TypeError, match="as an array"):
+        agent.plan(lambda state, action: 0)
 
 
 def test_rewards_do_not_steer_reward_free_agents():
