@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import os
+import sys
 import threading
 import time
 import traceback
@@ -15,6 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from joblib.externals.loky.process_executor import TerminatedWorkerError
@@ -159,8 +161,20 @@ def _execute(
         return key, _outcome(result, cpu_seconds=time.process_time() - start)
 
 
+def _unpack_and_execute(code: bytes, paths: list[str], key: str, job: dict[str, Any]) -> tuple[str, Record]:
+    # joblib reuses workers that may predate a change to the path, and gives up on all jobs if one cannot be unpickled.
+    sys.path += [path for path in paths if path not in sys.path]
+    try:
+        execute = cloudpickle.loads(code)
+    except Exception:
+        return key, _outcome(error=traceback.format_exc())
+    return execute(key, job)
+
+
 def _on_joblib(execute: _Execute, jobs: _Jobs, n_jobs: int) -> _Outcomes:
     n_jobs = min(effective_n_jobs(n_jobs), max(len(jobs), 2))  # at 1, joblib would run a job in this process
+    if n_jobs > 1:
+        execute = partial(_unpack_and_execute, cloudpickle.dumps(execute), sys.path)
     left = dict(jobs)
     suspects: list[str] = []
     while left:

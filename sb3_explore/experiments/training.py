@@ -127,7 +127,7 @@ def _for_sb3(value: Any, key: str = "") -> Any:
         return {name: _for_sb3(item, str(name)) for name, item in value.items()}
     if isinstance(value, list):
         return (tuple if key == "train_freq" else list)(map(_for_sb3, value))
-    if key.endswith(("_class", "_fn")):
+    if key.endswith(("_class", "_fn")) and re.search("[.:]", str(value)):
         return _checks.imported(key, value)
     if isinstance(value, str) and re.fullmatch(r"[-+.\d][-+.\deE]*", value):
         return parse_yaml(value, key)
