@@ -3,7 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -87,22 +87,6 @@ class LSVIAgent(EpisodicAgent):
         batch, rows = self._locate(observations)
         values = (self._played() if exploring else self._recommended()).action_values(stage, batch)[rows]
         return values if is_batch else values[0]
-
-    @classmethod
-    def load(
-        cls,
-        path: Any,
-        env: GymEnv | None = None,
-        device: Any = "auto",
-        custom_objects: dict[str, Any] | None = None,
-        print_system_info: bool = False,
-        force_reset: bool = True,
-        **kwargs: Any,
-    ) -> Self:
-        """As SB3's ``load``, but ``kwargs`` are checked as the constructor's are. The RL Zoo passes YAML's text."""
-        checked = cls(cls._policy_name, None, _init_setup_model=False, **kwargs)
-        kwargs = {name: getattr(checked, name, value) for name, value in kwargs.items()}
-        return super().load(path, env, device, custom_objects, print_system_info, force_reset, **kwargs)
 
     @staticmethod
     def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
