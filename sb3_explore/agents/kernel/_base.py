@@ -32,7 +32,7 @@ class KernelAgent(EpisodicAgent):
     _learned: ClassVar[tuple[str, ...]] = ("_history.rows", "_bandit.arm", "_bandit.scores", "_bandit.earned")
     _learned += ("_n_episodes", "_planned_at", "_calibrate_at", "_n_widenings")
     _fixed: ClassVar[tuple[str, ...]] = ("bandwidth", "kernel", "scale", "_metric_name", "min_weight")
-    _fixed += ("stage_dependent", "real_time", "lipschitz", "forgetting")
+    _fixed += ("stage_dependent", "real_time", "lipschitz", "forgetting", "_feature_map_name")
 
     # Subclasses set those that they offer.
     radius: float | None = 0.0
@@ -105,6 +105,10 @@ class KernelAgent(EpisodicAgent):
     @property
     def _metric_name(self) -> str | float | None:
         return None if callable(self.metric) else self.metric
+
+    @property
+    def _feature_map_name(self) -> str | None:
+        return "a function" if callable(self.feature_map) else self.feature_map
 
     def _make_reader(self) -> Reader:
         if self.feature_map is None:
@@ -182,6 +186,11 @@ class KernelAgent(EpisodicAgent):
         needs_room = crowded or (done and self._model.size > FILL * self.max_representatives)
         if self._geometry.calibrate(history.points, history.next_points, self.max_representatives, needs_room):
             self._rebuild()
+        # The fit leaves out the states in which episodes end, and short episodes have many of those.
+        while self._geometry.automatic and self._model.overflows:
+            crowded = True
+            self._geometry.widen()
+            self._rebuild()
         if crowded:
             self._n_widenings += 1
             if self._n_widenings == 1:
@@ -210,8 +219,10 @@ class KernelAgent(EpisodicAgent):
     def _end_episode(self) -> None:
         self._n_episodes += 1
         if isinstance(self.forgetting, list):
-            low, high = self._rewards.bounds()
+            (low, high), arm = self._rewards.bounds(), self._bandit.arm
             self._bandit.end_episode(self._n_episodes, low * self.horizon, high * self.horizon, self._rng)
+            if self._bandit.arm != arm:  # or the new arm would be scored on the old one's plan
+                self._planned_at = -math.inf
 
     def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
         plan = self._recommendation() if deterministic else self._played

@@ -158,6 +158,11 @@ class Geometry:
             self._set_resolution(radius)
         return rescaled or radius != current
 
+    def widen(self) -> None:
+        """Widen the radius by one notch, for good."""
+        self._least_radius = self.radius * _WIDENING
+        self._set_resolution(self._least_radius)
+
     def get_state(self) -> list[Any]:
         return [self.metric.scale, self.bandwidth, self.radius, self._least_radius]
 

@@ -142,9 +142,14 @@ class RealTimePlan:
     def __init__(self, model: Model, horizon: int, lipschitz: float | None) -> None:
         self._model, self._horizon, self._lipschitz = model, horizon, lipschitz
         self._gaps = [np.zeros(0)] * (horizon + 1)
-        self.update(0, Terms(1.0, 0.0, 1.0))
+        self.terms = Terms(1.0, 0.0, 1.0)
+        self.update(0, self.terms)
 
     def update(self, memory: int, terms: Terms) -> None:
+        # The range is a guess until two rewards differ. If its top falls, V must keep its worth to stay a bound.
+        fall = (self.terms.low + self.terms.width) - (terms.low + terms.width)
+        if fall > 0:
+            self._gaps = [np.maximum(gaps - fall * (self._horizon - h), 0) for h, gaps in enumerate(self._gaps)]
         self.terms = terms
         self._constants = np.array(terms)  # numba takes an array much faster than a named tuple
 

@@ -169,6 +169,11 @@ class AdaptiveQL(EpisodicAgent):
         self._values = np.full((self._n_boxes, 2), [0.0, -math.inf])
         root, _, staged, _ = bonus_terms(self.bonus, self.bonus_scale, 0.0, self.horizon)
         self._bonus_terms = root, staged
+        self._range = self._rewards.bounds()
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state)
+        self._range = self._rewards.bounds()
 
     def _plan(self) -> None:
         """Q-learning does not plan."""
@@ -181,8 +186,12 @@ class AdaptiveQL(EpisodicAgent):
     ) -> None:
         if self._n_boxes == len(self._links):
             self._links, self._values = (grown(array, 0, 2 * self._n_boxes) for array in (self._links, self._values))
+        (low, high), self._range = self._range, self._rewards.bounds()
+        if self._range[1] < high:
+            # Every reward so far was `low`, and `high` a guess. Gaps below it would rule out the actions tried so far.
+            self._values[:, _GAP] *= max(0.0, self._range[1] - low) / (high - low)
         step = observation.ravel(), action, float(reward), next_observation.ravel(), bool(terminated), stage
-        problem = (self.horizon, self.n_actions), self._rewards.bounds(), self._bonus_terms
+        problem = (self.horizon, self.n_actions), self._range, self._bonus_terms
         arguments = self._links, self._values, self._n_boxes, self._bounds, *step, *problem
         self._n_boxes = q_learning_update(*arguments)
 

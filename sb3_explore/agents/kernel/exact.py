@@ -106,6 +106,14 @@ class KeRNS(KernelUCBVI):
         refuse_real_time(bool(self.window) or self.forgetting != 1, kwargs)
         super().__init__(policy, env, horizon, seed, **kwargs)
 
+    def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:
+        if self.window is not None and self.env is not None and self.window < self.n_envs:
+            raise ValueError(
+                f"window={self.window} counts the episodes of all {self.n_envs} envs, so steps would expire before "
+                f"any plan used them. Make it at least {self.n_envs}, or use fewer envs."
+            )
+        return super().learn(total_timesteps, *args, **kwargs)
+
     def _states_after(self, steps: int) -> float:
         if self.window is None:
             return super()._states_after(steps)

@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_explore import AdaptiveQL, KernelUCBVI, KeRNS, RSKernelUCBVI, RSKeRNS
 from sb3_explore.agents.kernel import RestartBaseline
@@ -114,6 +115,16 @@ def test_nothing_is_earned_or_paid_after_termination():
     agent, history = trained(KernelUCBVI, env=Drift(ends=True, shift=-1.0), reward_range=(-1, 0))
     assert any(step[6] for step in history)
     assert_q_values(agent, backward_induction(history, mild, low=-1.0), low=-1.0)
+
+
+@pytest.mark.parametrize("stage_dependent", [False, True])
+def test_several_envs_feed_one_model(stage_dependent):
+    envs = [Drift(ends=True) for _ in range(3)]
+    vector = DummyVecEnv([lambda env=env: env for env in envs])
+    agent = KernelUCBVI("KernelPolicy", vector, seed=0, stage_dependent=stage_dependent, **SETTINGS).learn(54)
+    history = [step for env in envs for step in env.history]
+    assert any(step[6] for step in history)
+    assert_q_values(agent, backward_induction(history, lambda count, stage: 0, stage_dependent), deterministic=True)
 
 
 def test_the_recommended_policy_has_no_bonus_and_knows_the_latest_step():

@@ -75,6 +75,13 @@ def test_what_shaped_the_model_cannot_change_on_loading(change):
         RSKernelUCBVI.load(FIXTURES / "RSKernelUCBVI.zip", **change)
 
 
+@pytest.mark.parametrize("saved, loaded", [(None, np.sqrt), (np.sqrt, None), ("numpy.sqrt", "numpy.square")])
+def test_the_feature_map_cannot_change_on_loading(saved, loaded, tmp_path):
+    RSKernelUCBVI("KernelPolicy", make_env(), feature_map=saved).learn(10).save(tmp_path / "agent")
+    with pytest.raises(RuntimeError, match="cannot be changed"):
+        RSKernelUCBVI.load(tmp_path / "agent", feature_map=loaded)
+
+
 def test_a_newer_format_is_refused():
     agent = trained("RSKeRNS")
     parameters = copy.deepcopy(agent.get_parameters())

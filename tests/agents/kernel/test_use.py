@@ -49,6 +49,37 @@ class Line(gym.Env):
         return self.x, float(action == (self.x[0] > 0)), True, False, {}
 
 
+class Corridor(gym.Env):
+    """Only the far end pays, and at most twice."""
+
+    observation_space, action_space, horizon = spaces.Box(0, 1, (1,), float), spaces.Discrete(2), 8
+
+    def __init__(self, prize):
+        self.prize = prize
+
+    def reset(self, *, seed=None, options=None):
+        self.cell = self.stage = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        reward = self.prize * (self.cell == 6)
+        self.cell = min(self.cell + 1, 6) if action else max(self.cell - 1, 0)
+        self.stage += 1
+        return np.array([self.cell / 6]), reward, False, self.stage == self.horizon, {}
+
+
+def test_real_time_values_stay_upper_bounds_when_the_first_prize_is_small():
+    agent = RSKernelUCBVI("KernelPolicy", Corridor(0.01), seed=0, radius=0.05, real_time=True).learn(4000)
+    assert agent.q_values([0.0], deterministic=False).max() >= 0.02
+    assert returns(agent)[-50:].mean() == pytest.approx(0.02)
+
+
+def test_adaptive_ql_plays_the_same_whatever_the_size_of_the_prize():
+    small, plain = (AdaptiveQL("KernelPolicy", Corridor(prize), seed=0).learn(3000) for prize in (1 / 32, 1))
+    assert returns(plain).any()
+    np.testing.assert_array_equal(32 * returns(small), returns(plain))
+
+
 @pytest.mark.parametrize("agent_class", AGENTS)
 def test_every_agent_solves_an_unbounded_contextual_bandit(agent_class):
     agent = agent_class("KernelPolicy", Line(), seed=0)
@@ -123,6 +154,14 @@ def test_at_the_cap_an_automatic_radius_widens_and_no_count_is_lost(agent_class)
     assert agent._model.layers[0].totals[..., 0].sum() == pytest.approx(20 * episodes)
 
 
+def test_the_radius_also_widens_for_the_states_in_which_episodes_end():
+    with pytest.warns(UserWarning, match="radius widens") as caught:
+        agent = RSKernelUCBVI("KernelPolicy", gym.make(ROOMS, horizon=2), seed=0, max_representatives=15).learn(301)
+    assert len(caught) == 1
+    assert logs(agent)["explore/states_past_cap"] == 0
+    assert logs(agent)["explore/radius_widenings"] < 20
+
+
 def test_at_the_cap_a_given_radius_stays_and_states_go_to_the_nearest():
     with pytest.warns(UserWarning, match="cap of 30 representatives.*nearest"):
         agent = RSKernelUCBVI("KernelPolicy", ROOMS, seed=0, radius=0.05, max_representatives=30).learn(1000)
@@ -144,6 +183,12 @@ def test_a_window_bounds_the_states_kept():
     assert logs(agent)["explore/representatives"] <= 8 * 21
 
 
+def test_a_window_must_hold_an_episode_of_each_env():
+    with pytest.raises(ValueError, match="at least 4"):
+        KeRNS("KernelPolicy", make_vec_env(ROOMS, 4), window=3).learn(160)
+    assert len(KeRNS("KernelPolicy", make_vec_env(ROOMS, 4), window=4).learn(160)._history) == 80
+
+
 def test_the_bandit_settles_on_the_best_arm():
     bandit, rng, arms = BlockBandit(3, 2), np.random.default_rng(0), []
     for episode in range(1, 3000):
@@ -154,8 +199,10 @@ def test_the_bandit_settles_on_the_best_arm():
     assert np.mean(np.equal(arms[-1000:], 0)) > 0.8
 
 
-def test_the_agent_plans_with_the_bandits_arm():
-    agent, seen = RSKeRNS("KernelPolicy", ROOMS, seed=0, radius=0.1, forgetting=[1e-9, 1], block_length=2), {}
+@pytest.mark.parametrize("plan_interval", [None, 10_000])
+def test_the_agent_plans_with_the_bandits_arm(plan_interval):
+    settings = {"radius": 0.1, "forgetting": [1e-9, 1], "block_length": 2, "plan_interval": plan_interval}
+    agent, seen = RSKeRNS("KernelPolicy", ROOMS, seed=0, **settings), {}
     for _ in range(40):
         agent.learn(20 if seen else 201, reset_num_timesteps=False)
         seen[logs(agent)["explore/forgetting"]] = agent.q_values(agent.representatives, 19, False).max(axis=1).mean()
@@ -190,8 +237,8 @@ def test_each_option_has_an_effect(settings):
 def test_several_envs_and_discretised_actions(agent_class):
     env = make_vec_env(lambda: DiscretizeAction(gym.make("Pendulum-v1", max_episode_steps=15), 5), 3)
     agent = agent_class("KernelPolicy", env, seed=0).learn(180)
-    assert agent.num_timesteps == 180
-    assert -250 < evaluate_policy(agent, env, 3)[0] < 0
+    assert env.env_method("get_episode_lengths") == [[15] * 4] * 3
+    assert evaluate_policy(agent, env, 3, return_episode_rewards=True)[1] == [15] * 3
 
 
 @pytest.mark.parametrize("settings", [{}, {"real_time": True}, {"real_time": True, "lipschitz": 5}])
