@@ -4,14 +4,19 @@ PYTHON ?= python3
 
 # Each of these commands runs one process per core.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+# The lower bounds in pyproject.toml.
+OLDEST := stable-baselines3==2.8.0 sb3-contrib==2.8.0 gymnasium==1.2.3
 
-.PHONY: demo test lint docs install-check
+.PHONY: demo test test-oldest lint docs install-check
 
 demo: $(VENV)/.demo
 	$(ONE_THREAD) $(BIN)/sb3-explore demo
 
 test: $(VENV)/.dev
 	$(ONE_THREAD) $(BIN)/pytest -n auto -q
+
+test-oldest: $(VENV)/.oldest
+	$(ONE_THREAD) PYTHONPATH=$(VENV)/oldest $(BIN)/pytest -n auto -q tests/callbacks/test_bonus.py tests/callbacks/test_replay.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -36,4 +41,8 @@ $(VENV)/.demo: $(VENV)/.torch pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.torch pyproject.toml
 	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@
+
+$(VENV)/.oldest: $(VENV)/.dev
+	$(BIN)/pip install -q --no-deps --upgrade --target $(VENV)/oldest $(OLDEST)
 	touch $@
