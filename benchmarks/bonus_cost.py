@@ -6,6 +6,7 @@ Run it with one thread (OMP_NUM_THREADS=1). "peer" needs RLeXplore, and "flat" t
 """
 
 import argparse
+import gc
 import pickle
 import time
 from functools import partial
@@ -45,6 +46,8 @@ class Timed(CallbackList):
 
 
 def seconds_to_learn(model: PPO, rollouts: int, callback: Any = None) -> float:
+    # A full collection over torch's modules takes as long as several rollouts' bonuses, and lands on whoever runs.
+    gc.freeze()
     start = time.process_time()
     model.learn(rollouts * ROLLOUT, callback, reset_num_timesteps=False)
     return time.process_time() - start
@@ -86,7 +89,8 @@ def wrapper(bonuses: list[str]) -> None:
 def peer(bonuses: list[str]) -> None:
     """All the time in our callback over the time in RLeXplore's watch and compute, both in one PPO run."""
     task = Task("MountainCar-v0", PPO, 8, 0, {"n_steps": 256, "batch_size": 2048, "n_epochs": 1})
-    for bonus, name in PEERS.items():
+    for bonus in bonuses:
+        name = PEERS[bonus]
         ours, theirs = Timed([BonusCallback(bonus, fade=False)]), RLeXploreCallback(name, task.make_env)
         model = task.make_model(0)
         seconds_to_learn(model, 3, [ours, theirs])
@@ -127,10 +131,10 @@ def main() -> None:
     parts = {part.__name__: part for part in (overhead, wrapper, peer, flat)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--bonuses", nargs="+", default=BONUSES)
+    parser.add_argument("--bonuses", nargs="+", help="instead of each part's own")
     args = parser.parse_args()
     for part in args.parts:
-        parts[part](args.bonuses)
+        parts[part](args.bonuses or (list(PEERS) if part == "peer" else BONUSES))
 
 
 if __name__ == "__main__":

@@ -80,7 +80,8 @@ def _as_array(space: Any, values: Any) -> np.ndarray:
         if array.shape != shape and not (shape == () and array.shape[1:] == (1,)):
             raise ValueError(f"Got an array of shape {array.shape} for {space}; expected (batch size, *{shape}).")
         array = array.reshape(-1, *shape)
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
+    # This runs at every step, and on a small array counting is much quicker than all().
+    if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
         raise ValueError(
             "An observation or action holds NaN or infinity, which is not finite and would corrupt the bonus. "
             "Mend the env; SB3's VecCheckNan finds the step."
