@@ -40,6 +40,8 @@ class Recipe(BuiltInBonus, EpisodicBonus):
     :param table_size: The most states that are counted exactly, at 16 bytes each.
     """
 
+    # Reaching a goal that ends the episode forfeits the rest of its bonus, which must be well under the goal's reward.
+    default_weight = 0.001
     default_off_policy_weight = 0.3
     update_every = 32
 
