@@ -36,7 +36,9 @@ def parse_yaml(source: str | bytes, where: str) -> Any:
         return yaml.load(source, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"{where}{line}: invalid YAML: {error.problem}.") from error
+        pasted = error.problem_mark and "\xa0" in (error.problem_mark.buffer or "")
+        mend = " The text has no-break spaces, as from a web page; type plain ones." if pasted else ""
+        raise ValueError(f"{where}{line}: invalid YAML: {error.problem}.{mend}") from error
     except yaml.reader.ReaderError as error:
         raise ValueError(f"{where}: unreadable text at position {error.position}. Save it as UTF-8.") from error
 

@@ -22,6 +22,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
     [
         (b"seeds: 1\nsteps: 5\nseeds: 2", "line 3.*'seeds' is given twice"),
         (b"envs:\n\t- a", "line 2"),
+        ("seeds:\xa01\nsteps: 5".encode(), "no-break spaces"),
         (b"", "must hold a mapping"),
         (b"format: 2", "Upgrade"),
         (b"envs: !!python/object/apply:print [1]", "invalid YAML"),
