@@ -119,6 +119,7 @@ class Task:
 MULTI_ROOM = "minigrid:MiniGrid-MultiRoom-N4-S5-v0"
 TASKS = {
     "rooms": Task("Explore/NineRooms-v0", PPO, 8, 400_000, ROOMS_PPO),
+    "rooms_one_env": Task("Explore/NineRooms-v0", PPO, 1, 400_000, {**ROOMS_PPO, "n_steps": 2048}),
     "noisy_coordinates": Task("Explore/NineRoomsNoisyCoordinates-v0", PPO, 8, 800_000, ROOMS_PPO),
     "noisy_tv": Task("Explore/NineRoomsNoisyTV-v0", PPO, 8, 400_000, ROOMS_PPO),
     "multi_room": Task(MULTI_ROOM, PPO, 16, 400_000, MINIGRID_PPO),
