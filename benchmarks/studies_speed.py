@@ -36,6 +36,10 @@ def timed(study: Study, n_jobs: int = 1, address: str | None = None) -> tuple[fl
     return seconds, table
 
 
+def cpu_seconds(study: Study) -> float:
+    return sum(record["cpu_seconds"] for record in study.records)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=8192, help="of each of the four runs")
@@ -46,10 +50,13 @@ def main() -> None:
     methods = ["ppo", {"algo": "ppo", "bonus": "rnd"}]
     study = Study("Acrobot-v1", methods, seeds=[100, 101], steps=options.steps)
     one, reference = timed(study)
+    alone = cpu_seconds(study)
     start_up, _ = timed(Study("Acrobot-v1", {"algo": "a2c", "bonus": "rnd"}, seeds=2, steps=1), n_jobs=2)
     two, table = timed(study, n_jobs=2)  # joblib keeps the workers that the line above started
     print(f"one core: {one:.1f} s; two: {two:.1f} s, plus {start_up:.1f} s to start the workers")
     print(f"ratio: {two / one:.2f}, or {(two + start_up) / one:.2f} with the start")
+    # Cores that share hardware slow each other down, whatever the runner does.
+    print(f"the runs took {alone:.1f} CPU s alone and {cpu_seconds(study):.1f} side by side")
     print(f"same numbers on two cores: {table.equals(reference)}")
     if options.dask:
         with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
