@@ -30,7 +30,9 @@ def test_every_config_trains_and_a_run_is_evaluated_played_and_resumed(tmp_path)
     def train(algo, env, *more, config=None):
         short = ["n_envs:2", "n_steps:16", "batch_size:32", "n_epochs:1"] if algo == "ppo" else ["learning_starts:32"]
         config = config or CONFIGS / f"{algo}.yml"
-        return ["train", "--algo", algo, "--env", env, "-conf", str(config), "-n", "64", "-params", *short, *more]
+        # Seeded, because some untrained policies happen to reach MountainCar's flag.
+        options = ["--seed", "0", "-conf", str(config), "-n", "64"]
+        return ["train", "--algo", algo, "--env", env, *options, "-params", *short, *more]
 
     entries = [
         (algo, env) for algo in ("ppo", "dqn", "sac") for env in yaml.safe_load((CONFIGS / f"{algo}.yml").read_text())
