@@ -9,6 +9,7 @@ import argparse
 import gc
 import pickle
 import time
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,7 @@ from sb3_explore.bonuses.reward import IntrinsicReward
 
 ROLLOUT = 2048
 PEERS = {"rnd": "RND", "icm": "ICM", "e3b": "E3B", "re3": "RE3", "ngu": "PseudoCounts"}
-BONUSES = ["rnd", "kernel_count", "akbx", "count", "recipe"]
+BONUSES = ("rnd", "kernel_count", "akbx", "count", "recipe")
 
 
 class Timed(CallbackList):
@@ -53,7 +54,7 @@ def seconds_to_learn(model: PPO, rollouts: int, callback: Any = None) -> float:
     return time.process_time() - start
 
 
-def overhead(bonuses: list[str]) -> None:
+def overhead(bonuses: Sequence[str] = BONUSES) -> None:
     """The time in the callback over the rest of the same PPO run, after a warm-up that compiles."""
     others = [
         (task, "recipe") for task in ("noisy_coordinates", "multi_room", "noisy_multi_room") if "recipe" in bonuses
@@ -66,7 +67,7 @@ def overhead(bonuses: list[str]) -> None:
         print(f"{task:18} {bonus:13} adds {callback.seconds / (total - callback.seconds):.1%} to PPO")
 
 
-def wrapper(bonuses: list[str]) -> None:
+def wrapper(bonuses: Sequence[str] = BONUSES) -> None:
     """A wrapped step, training included, less a bare one, over a step of PPO with one env."""
 
     def seconds_to_step(env: gym.Env, steps: int) -> float:
@@ -86,13 +87,13 @@ def wrapper(bonuses: list[str]) -> None:
         print(f"{bonus:13} wrapper: {cost / stock:.2f} of a default PPO step, {cost / tuned:.2f} with batches of 256")
 
 
-def peer(bonuses: list[str]) -> None:
+def peer(bonuses: Sequence[str] = tuple(PEERS)) -> None:
     """All the time in our callback over the time in RLeXplore's watch and compute, both in one PPO run."""
     task = Task("MountainCar-v0", PPO, 8, 0, {"n_steps": 256, "batch_size": 2048, "n_epochs": 1})
     for bonus in bonuses:
         name = PEERS[bonus]
         ours, theirs = Timed([BonusCallback(bonus, fade=False)]), RLeXploreCallback(name, task.make_env)
-        model = task.make_model(0)
+        model = task.make_model(0, quick=False)
         seconds_to_learn(model, 3, [ours, theirs])
         ours.seconds = theirs.seconds = 0
         seconds_to_learn(model, 10, [ours, theirs])
@@ -103,7 +104,7 @@ def peer(bonuses: list[str]) -> None:
         )
 
 
-def flat(bonuses: list[str]) -> None:
+def flat(bonuses: Sequence[str] = BONUSES) -> None:
     """Time and stored size after a million steps over those after 100,000, timed in turns, on endless new states."""
     rng, space = np.random.default_rng(0), gym.spaces.Box(-np.inf, np.inf, (4,))
     ends = np.arange(ROLLOUT) >= ROLLOUT - 8
@@ -133,8 +134,10 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--bonuses", nargs="+", help="instead of each part's own")
     args = parser.parse_args()
+    if "peer" in args.parts and not PEERS.keys() >= set(args.bonuses or ()):
+        parser.error(f"RLeXplore has a peer only for {', '.join(PEERS)}.")
     for part in args.parts:
-        parts[part](args.bonuses or (list(PEERS) if part == "peer" else BONUSES))
+        parts[part](*([args.bonuses] if args.bonuses else []))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """The tasks on which bonuses are measured, each with the learner's settings. Every method gets the same ones."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from shortcuts import CompiledView, LeanVecEnv, trace_policy
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv
 
 import sb3_explore
 
@@ -24,38 +25,6 @@ DEEP_SEA_DQN = {
 }
 
 
-class RememberedViews(gym.Wrapper):
-    """Spares MiniGrid from drawing the same view twice in an episode, which is most of its cost."""
-
-    def __init__(self, env: gym.Env) -> None:
-        super().__init__(env)
-        self.world: Any = env.unwrapped
-        self.draw, self.world.gen_obs = self.world.gen_obs, self.view
-        self.views: dict[Any, Any] = {}
-        self.touched: Any = None
-
-    def reset(self, **kwargs: Any) -> Any:
-        self.views, self.touched = {}, None
-        return self.env.reset(**kwargs)
-
-    def step(self, action: Any) -> Any:
-        # An action can change only the cell ahead.
-        self.touched = self.ahead() if action >= self.world.actions.pickup else None
-        return self.env.step(action)
-
-    def ahead(self) -> Any:
-        cell = self.world.grid.get(*self.world.front_pos)
-        return (id(cell), cell and cell.encode())
-
-    def view(self) -> Any:
-        if self.touched not in (None, self.ahead()):
-            self.views = {}
-        pose = (*self.world.agent_pos, self.world.agent_dir)
-        if pose not in self.views:
-            self.views[pose] = self.draw()
-        return self.views[pose]
-
-
 class GaussianNoise(gym.ObservationWrapper):
     def __init__(self, env: gym.Env, deviation: float) -> None:
         super().__init__(env)
@@ -64,25 +33,6 @@ class GaussianNoise(gym.ObservationWrapper):
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
         return observation + self.deviation * self.np_random.standard_normal(observation.shape, np.float32)
-
-
-class LeanVecEnv(DummyVecEnv):
-    """DummyVecEnv for array observations, without its deep copies."""
-
-    def step_wait(self) -> Any:
-        steps = []
-        for env, action in zip(self.envs, self.actions, strict=True):
-            observation, reward, terminated, truncated, info = env.step(action)
-            if terminated or truncated:
-                info = {
-                    **info,
-                    "TimeLimit.truncated": truncated and not terminated,
-                    "terminal_observation": observation,
-                }
-                observation = env.reset()[0]
-            steps.append((observation, reward, terminated or truncated, info))
-        observations, rewards, dones, infos = zip(*steps, strict=True)
-        return np.array(observations, self.observation_space.dtype), np.float32(rewards), np.array(dones), list(infos)
 
 
 @dataclass(frozen=True)
@@ -98,29 +48,35 @@ class Task:
     noise: float = 0.0
     colours: bool = False
 
-    def make_env(self) -> gym.Env:
-        env = gym.make(self.env_id, **self.env_kwargs)
+    def make_env(self, quick: bool = True) -> gym.Env:
+        env = gym.make(self.env_id, disable_env_checker=quick, **self.env_kwargs)
         if self.env_id.startswith("minigrid:"):
-            env = sb3_explore.MiniGridOneHotWrapper(RememberedViews(env), self.colours)
+            if quick:
+                CompiledView(env.unwrapped)
+            env = sb3_explore.MiniGridOneHotWrapper(env, self.colours)
         return GaussianNoise(env, self.noise) if self.noise else env
 
     def make_model(self, seed: int, wrapper: Any = None, quick: bool = True) -> Any:
-        """The learner. ``quick`` saves time without changing the method: a leaner VecEnv, and torch's fused Adam."""
-        env = make_vec_env(
-            self.make_env, self.n_envs, seed, wrapper_class=wrapper, vec_env_cls=LeanVecEnv if quick else None
-        )
+        """The learner. ``quick`` saves time without changing the method: the shortcuts, and torch's fused Adam."""
+        vec_env = LeanVecEnv if quick else None
+        env = make_vec_env(partial(self.make_env, quick), self.n_envs, seed, wrapper_class=wrapper, vec_env_cls=vec_env)
         settings = dict(self.settings)
         policy = {"net_arch": settings.pop("net_arch", None)}
         if quick:
             policy["optimizer_kwargs"] = {"fused": True, "eps": 1e-5 if self.algorithm is PPO else 1e-8}
-        return self.algorithm("MlpPolicy", env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
+        model = self.algorithm("MlpPolicy", env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
+        if quick:
+            trace_policy(model.policy)
+        return model
 
 
+COORDINATES = "Explore/NineRoomsNoisyCoordinates-v0"
 MULTI_ROOM = "minigrid:MiniGrid-MultiRoom-N4-S5-v0"
 TASKS = {
     "rooms": Task("Explore/NineRooms-v0", PPO, 8, 400_000, ROOMS_PPO),
     "rooms_one_env": Task("Explore/NineRooms-v0", PPO, 1, 400_000, {**ROOMS_PPO, "n_steps": 2048}),
-    "noisy_coordinates": Task("Explore/NineRoomsNoisyCoordinates-v0", PPO, 8, 800_000, ROOMS_PPO),
+    "noisy_coordinates": Task(COORDINATES, PPO, 8, 800_000, ROOMS_PPO),
+    "noisy_coordinates_high_rate": Task(COORDINATES, PPO, 8, 800_000, {**ROOMS_PPO, "learning_rate": 2e-3}),
     "noisy_tv": Task("Explore/NineRoomsNoisyTV-v0", PPO, 8, 400_000, ROOMS_PPO),
     "multi_room": Task(MULTI_ROOM, PPO, 16, 400_000, MINIGRID_PPO),
     "noisy_multi_room": Task(MULTI_ROOM, PPO, 16, 800_000, MINIGRID_PPO, noise=0.01),

@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numba
 import numpy as np
 from gymnasium import spaces
 
@@ -26,20 +27,21 @@ class MiniGridOneHotWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorA
         view: Any = space.get("image") if isinstance(space, spaces.Dict) else space
         if not isinstance(view, spaces.Box) or view.shape[2:] != (3,):
             raise ValueError(f"MiniGridOneHotWrapper needs MiniGrid's symbolic view, of shape (n, n, 3); got {space}.")
-        sizes = np.array([_OBJECTS, _COLOURS * _checks.flag("colours", colours), _DOOR_STATES])
-        self._channels = np.flatnonzero(sizes)
-        self._sizes = sizes[self._channels]
-        cells = view.shape[0] * view.shape[1]
-        self._offsets = sizes.sum() * np.arange(cells)[:, None] + self._sizes.cumsum() - self._sizes
-        self._width = int(cells * sizes.sum())
-        self.observation_space = spaces.Box(0, 1, (self._width,), np.float32)
+        self._sizes = np.array([_OBJECTS, _COLOURS * _checks.flag("colours", colours), _DOOR_STATES])
+        self.observation_space = spaces.Box(0, 1, (view.shape[0] * view.shape[1] * int(self._sizes.sum()),), np.float32)
 
     def observation(self, observation: Any) -> np.ndarray:
-        codes = (observation["image"] if isinstance(observation, dict) else observation).reshape(-1, 3)[
-            :, self._channels
-        ]
-        if (codes >= self._sizes).any():
-            raise ValueError("The view holds values that are not MiniGrid's codes. Remove any wrapper that renders it.")
-        vector = np.zeros(self._width, np.float32)
-        vector[self._offsets + codes] = 1
-        return vector
+        view = observation["image"] if isinstance(observation, dict) else observation
+        return _one_hot(view.reshape(-1, 3), self._sizes)
+
+
+@numba.njit(cache=True)
+def _one_hot(codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    vector, start = np.zeros(len(codes) * sizes.sum(), np.float32), 0
+    for cell, channel in np.ndindex(codes.shape):
+        if sizes[channel]:
+            if not 0 <= codes[cell, channel] < sizes[channel]:
+                raise ValueError("The view does not hold MiniGrid's codes. Remove any wrapper that renders it.")
+            vector[start + codes[cell, channel]] = 1
+            start += sizes[channel]
+    return vector

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from minigrid.wrappers import OneHotPartialObsWrapper, RGBImgPartialObsWrapper
 
-from benchmarks.bonus_tasks import RememberedViews
 from sb3_explore import MiniGridOneHotWrapper
 
 
@@ -19,12 +18,3 @@ def test_other_observations_are_refused():
         MiniGridOneHotWrapper(gym.make("CartPole-v1"))
     with pytest.raises(ValueError, match="renders"):
         MiniGridOneHotWrapper(RGBImgPartialObsWrapper(gym.make("MiniGrid-Empty-5x5-v0"))).reset()
-
-
-@pytest.mark.parametrize("name", ["KeyCorridorS3R3", "ObstructedMaze-1Dlhb"])
-def test_the_benchmarks_remembered_views_are_the_true_ones(name):
-    plain, quick = gym.make(f"MiniGrid-{name}-v0"), RememberedViews(gym.make(f"MiniGrid-{name}-v0"))
-    for seed in range(5):
-        assert np.array_equal(plain.reset(seed=seed)[0]["image"], quick.reset(seed=seed)[0]["image"])
-        for action in np.random.default_rng(seed).integers(7, size=200):
-            assert np.array_equal(plain.step(action)[0]["image"], quick.step(action)[0]["image"])
