@@ -2,10 +2,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
+from shortcuts import CompiledView, LeanVecEnv, trace_policy
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
-
-from benchmarks.shortcuts import CompiledView, LeanVecEnv, trace_policy
 
 
 @pytest.mark.parametrize("name", ["KeyCorridorS3R3", "ObstructedMaze-1Dlhb", "MultiRoom-N4-S5"])
