@@ -59,6 +59,11 @@ class RangeMetric(Stateful):
         # By torch, whose threads the learner already has; NumPy's would compete with them.
         return (th.from_numpy(points).mul_(th.from_numpy(self._weights)) @ th.from_numpy(self._projection)).numpy()
 
+    @property
+    def noise(self) -> np.ndarray:
+        """Which coordinates the last fit left out."""
+        return self._weights == 0
+
     def observe(self, observations: Observations) -> None:
         """Widen the ranges. The metric itself changes only in ``fit``."""
         rows = flatten(self._space, observations)

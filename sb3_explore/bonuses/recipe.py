@@ -1,12 +1,13 @@
 """The default bonus: a lifelong inverse count, paid at each episode's first visit to a state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.count import TableSize
 from sb3_explore.bonuses.distances import neighbour_distances, spread
+from sb3_explore.bonuses.encoding import flatten
 from sb3_explore.bonuses.episodes import CountedEpisode, Episode, EpisodicBonus, PointMemory
 from sb3_explore.bonuses.hashing import CountTable, RepeatDetector, hash_rows
 from sb3_explore.bonuses.kernel_count import KernelCount
@@ -14,6 +15,8 @@ from sb3_explore.bonuses.observations import Observations
 from sb3_explore.bonuses.settings import BuiltInBonus, Positive, Size
 
 _REFIT_EVERY = 512
+# While counts are exact, a fit serves only to find noise.
+_EXACT_REFIT_EVERY = 4096
 
 
 def visit_radius(points: np.ndarray, resolution: float) -> float:
@@ -32,8 +35,9 @@ def visit_radius(points: np.ndarray, resolution: float) -> float:
 class Recipe(BuiltInBonus, EpisodicBonus):
     """An inverse lifelong count of the state reached, paid at each episode's first visit to it.
 
-    Where observations repeat it is 1 / sqrt(n), with exact counts and visits. Otherwise it is 1 / n for a kernel count
-    on observations scaled by their ranges, and a visit is a first one if the episode has not been within a radius.
+    Where observations repeat, apart from coordinates that are white noise, it is 1 / sqrt(n), with exact counts and
+    visits. Otherwise it is 1 / n for a kernel count on observations scaled by their ranges, and a visit is a first one
+    if the episode has not been within a radius.
 
     :param resolution: That radius, as a share of the typical distance between two visited states.
     :param sample_size: The number of points behind the kernel count, and the most that an episode remembers.
@@ -57,6 +61,7 @@ class Recipe(BuiltInBonus, EpisodicBonus):
             self._kernel = KernelCount(features="scaled", alpha=1, sample_size=self.sample_size)
             self._kernel.attach(self.observation_space, self.action_space, self.rng.spawn(1)[0])
         self._radius = 0.0
+        self._noise: np.ndarray | None = None
         self._fitted_at = 0
 
     def score(self, batch: Transitions) -> np.ndarray:
@@ -68,22 +73,27 @@ class Recipe(BuiltInBonus, EpisodicBonus):
 
     def update(self, batch: Transitions) -> None:
         if not self._detector.settled:
-            self._detector.count(batch, self._table)
+            before, after = (
+                self._denoised(rows, self._noise) for rows in (batch.observations, batch.next_observations)
+            )
+            self._detector.count(replace(batch, observations=before, next_observations=after), self._table)
         if self._kernel is None:
             return
         self._kernel._remember(batch)
         seen = self._kernel._memory.seen
-        if not self._detector.repeats and seen >= min(2 * self._fitted_at, self._fitted_at + _REFIT_EVERY):
+        interval = _EXACT_REFIT_EVERY if self._detector.repeats else _REFIT_EVERY
+        if seen >= self._fitted_at + min(self._fitted_at, interval):
             self._kernel.train(0)
             self._radius = visit_radius(self._kernel._states.T, self.resolution)
             self._fitted_at = seen
+            self._count_without_noise(self._kernel)
 
     def diagnostics(self) -> dict[str, float]:
         return {"exact_counts": self._detector.repeats, "counted_states": len(self._table), "radius": self._radius}
 
     def episode_points(self, observations: Observations) -> np.ndarray:
         kernel = self._active_kernel()
-        return hash_rows(observations) if kernel is None else kernel.embed(observations)
+        return self._keys(observations) if kernel is None else kernel.embed(observations)
 
     def new_episode(self) -> Episode:
         return _FirstVisits(self)
@@ -93,7 +103,26 @@ class Recipe(BuiltInBonus, EpisodicBonus):
 
     def _novelty(self, observations: Observations) -> np.ndarray:
         kernel = self._active_kernel()
-        return (1 + self._table[hash_rows(observations)]) ** -0.5 if kernel is None else kernel._novelty(observations)
+        return (1 + self._table[self._keys(observations)]) ** -0.5 if kernel is None else kernel._novelty(observations)
+
+    def _keys(self, observations: Observations) -> np.ndarray:
+        return hash_rows(self._denoised(observations, self._noise))
+
+    def _denoised(self, observations: Observations, noise: np.ndarray | None) -> Observations:
+        return observations if noise is None else flatten(self.observation_space, observations)[:, ~noise]
+
+    def _count_without_noise(self, kernel: KernelCount) -> None:
+        """Restart the exact counts from the kernel's sample, if leaving out new noise makes a tenth of it repeat."""
+        assert kernel._metric is not None
+        noise = kernel._metric.noise if self._noise is None else kernel._metric.noise | self._noise
+        if noise.all() or not noise.any():
+            return
+        states = kernel._memory.subset(self.sample_size).next_observations
+        keys = hash_rows(self._denoised(states, noise))
+        if len(np.unique(self._keys(states))) - len(np.unique(keys)) >= len(keys) / 10:
+            self._noise, self._table = noise, CountTable(self.table_size)
+            self._table.add(keys, kernel._multiplicity)
+            self._detector = RepeatDetector(self.observation_space)
 
 
 class _FirstVisits:

@@ -118,9 +118,28 @@ def test_the_recipe_sees_through_noise_on_a_one_hot_view():
     assert later < 0.05
 
 
-def test_the_recipe_stops_paying_in_front_of_a_noisy_tv():
-    rng, bonus = np.random.default_rng(0), attached("recipe", spaces.Box(0, 1, (20,)))
-    states = np.hstack([np.eye(4)[np.arange(6001) // 40 % 4], rng.random((6001, 16))]).astype(np.float32)
-    for start in range(0, 6000, 500):
+def rooms_with_a_tv(steps, lit_rooms):
+    """Stays of 40 steps in four rooms in turn, of which the first ``lit_rooms`` show noise."""
+    rooms = np.arange(steps) // 40 % 4
+    screen = np.random.default_rng(0).random((steps, 16)) * (rooms < lit_rooms)[:, None]
+    return np.hstack([np.eye(4)[rooms], screen]).astype(np.float32)
+
+
+@pytest.mark.parametrize("lit_rooms", [1, 4])
+def test_the_recipe_counts_exactly_what_is_left_without_a_noisy_tv(lit_rooms):
+    bonus, states = attached("recipe", spaces.Box(0, 1, (20,))), rooms_with_a_tv(8001, lit_rooms)
+    for start in range(0, 8000, 500):
         bonus.update(path(states[start : start + 501]))
-    assert np.flatnonzero(bonus.score(path(states[:160]))).tolist() == [39, 79, 119]
+    twin = attached("recipe", spaces.Box(0, 1, (20,)))
+    twin.load_state_dict(bonus.state_dict())
+    for scores in (bonus.score(path(states[:160])), twin.score(path(states[:160]))):
+        assert np.flatnonzero(scores).tolist() == [39, 79, 119]
+        assert scores[[39, 79, 119]] == pytest.approx((1 + 8000 / 4) ** -0.5, rel=0.01)
+
+
+def test_the_recipe_finds_a_noisy_tv_that_comes_on_late():
+    bonus = attached("recipe", spaces.Box(0, 1, (20,)))
+    states = np.vstack([rooms_with_a_tv(8000, 0), rooms_with_a_tv(12_001, 2)])
+    for start in range(0, 20_000, 500):
+        bonus.update(path(states[start : start + 501]))
+    assert np.flatnonzero(bonus.score(path(states[8000:8160]))).tolist() == [39, 79, 119]
