@@ -3,7 +3,8 @@
     python benchmarks/bonus_learning.py --tasks rooms --methods none recipe --seeds 100 101 102 103 104
 
 A method is "none", a bonus's name, BonusCallback's arguments in YAML ("{bonus: rnd, weight: 0.3}"), "wrapper:NAME"
-for a wrapper on each env, or "rlexplore:CLASS". Results are kept in the folder, so an interrupted call resumes.
+for a wrapper on each env, "vec_wrapper:NAME", or "rlexplore:CLASS". Results are kept in the folder, so an interrupted
+call resumes.
 """
 
 import argparse
@@ -14,49 +15,65 @@ from typing import Any
 import numpy as np
 import torch as th
 import yaml
-from bonus_tasks import TASKS
-from rlexplore_callback import RLeXploreCallback
+from bonus_tasks import TASKS, Task
 from stable_baselines3.common.callbacks import BaseCallback
 
-from sb3_explore import BonusCallback, BonusWrapper, CoverageCallback
+from sb3_explore import BonusCallback, BonusWrapper, VecBonusWrapper
 from sb3_explore.experiments.runner import run_jobs
 
 
 class Episodes(BaseCallback):
-    def __init__(self) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__()
-        self.rows: list[tuple[int, float, bool]] = []
+        self.task = task
+        self.rows: list[tuple[int, float]] = []
 
     def _on_step(self) -> bool:
-        for info in self.locals["infos"]:
-            if "episode" in info:
-                self.rows.append((self.num_timesteps, info["episode"]["r"], info.get("is_success", False)))
+        for env in self.locals["dones"].nonzero()[0]:
+            self.rows.append((self.num_timesteps, outcome(self.task, self.locals["infos"][env])))
         return True
+
+
+def outcome(task: Task, info: dict[str, Any]) -> float:
+    return float(info.get("is_success", False) if task.by_success else info["episode"]["r"])
+
+
+def greedy_outcome(task: Task, model: Any, seed: int) -> float:
+    """The mean over one episode in each of eight new envs, with deterministic actions."""
+    env, outcomes = task.make_env(seed + 1000, n_envs=8), {}
+    observations = env.reset()
+    while len(outcomes) < env.num_envs:
+        observations, _, dones, infos = env.step(model.predict(observations, deterministic=True)[0])
+        for index in dones.nonzero()[0]:
+            outcomes.setdefault(index, outcome(task, infos[index]))
+    return float(np.mean(list(outcomes.values())))
 
 
 def train(task: str, method: str, steps: int, seed: int) -> dict[str, Any]:
     th.distributions.Distribution.set_default_validate_args(False)  # the same numbers, sooner
-    setting, episodes, coverage = TASKS[task], Episodes(), CoverageCallback(interval=5000)
-    callbacks: list[BaseCallback] = [episodes, coverage] if "NineRooms" in setting.env_id else [episodes]
+    setting = TASKS[task]
+    callbacks: list[BaseCallback] = [episodes := Episodes(setting)]
     kind, _, name = method.partition(":")
-    wrapper = partial(BonusWrapper, bonus=name) if kind == "wrapper" else None
-    if kind == "rlexplore":
-        callbacks.append(RLeXploreCallback(name, setting.make_env))
+    env = setting.make_env(seed, partial(BonusWrapper, bonus=name) if kind == "wrapper" else None)
+    if kind == "vec_wrapper":
+        env = VecBonusWrapper(env, name)
+    elif kind == "rlexplore":
+        from rlexplore_callback import RLeXploreCallback
+
+        callbacks.append(RLeXploreCallback(name, lambda: setting.make_env(seed).envs[0]))
     elif kind not in ("none", "wrapper"):
         callbacks.append(BonusCallback(**yaml.safe_load(method)) if kind.startswith("{") else BonusCallback(method))
-    setting.make_model(seed, wrapper).learn(steps, callbacks)
+    model = setting.make_model(env, seed).learn(steps, callbacks)
 
-    times, returns, successes = np.array(episodes.rows).T
-    # The mean return of the episodes that end in each twentieth of training; one with none repeats the one before.
+    times, outcomes = np.array(episodes.rows).T
+    # The mean of the episodes that end in each twentieth of training; one with none repeats the one before.
     ends = np.searchsorted(times, np.linspace(0, steps, 21), side="right")
-    curve = [returns[min(start, end - 1) : end].mean() for start, end in zip(ends, ends[1:].clip(1), strict=False)]
+    curve = [outcomes[min(start, end - 1) : end].mean() for start, end in zip(ends, ends[1:].clip(1), strict=False)]
     return {
-        "final": returns[-setting.last :].mean(),
-        "success": successes[-setting.last :].mean(),
+        "final": outcomes[-max(10, len(outcomes) // 10) :].mean(),
+        "greedy": greedy_outcome(setting, model, seed),
         "mean": np.mean(curve),
         "curve": curve,
-        "states": coverage.history[-1][1] if coverage.history else None,
-        "states_by_300k": max((seen for time, seen, _ in coverage.history if time <= 300_000), default=None),
     }
 
 
@@ -64,15 +81,13 @@ def report(records: list[dict[str, Any]], curves: bool) -> None:
     for (task, method, steps), group in groupby(records, lambda record: list(record["settings"].values())[:3]):
         runs = list(group)
         done = [run["result"] for run in runs if not run["error"]]
-        print(f"{task}, {method}, {steps:,} steps, {np.mean([run['cpu_seconds'] for run in runs]):.0f} s a run")
-        for key in ("final", "success", "mean", "states", "states_by_300k"):
-            if key in ("final", "mean") or any(result[key] for result in done):
-                print(f"  {key:15}", *(f"{result[key]:8.4g}" for result in done))
+        print(f"{task}, {method}, {steps:,} steps, {np.mean([run['cpu_seconds'] or 0 for run in runs]):.0f} s a run")
+        print(*(f"  {key} " + " ".join(f"{run[key]:.3g}" for run in done) for key in ("final", "greedy", "mean")))
         for result in done if curves else ():
             print("  curve", *(f"{value:.3g}" for value in result["curve"]))
         for run in runs:
             if run["error"]:
-                print(f"  seed {run['settings']['seed']} failed: {run['error'].splitlines()[-1]}")
+                print(f"  seed {run['settings']['seed']} failed: {run['error']}")
 
 
 def main() -> None:

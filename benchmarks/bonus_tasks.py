@@ -1,93 +1,116 @@
 """The tasks on which bonuses are measured, each with the learner's settings. Every method gets the same ones."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
-from shortcuts import CompiledView, LeanVecEnv, trace_policy
+from bonus_envs import RewrittenRewards, VectorView
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnv
 
-import sb3_explore
-
-ROOMS_PPO = {"n_steps": 256, "batch_size": 256, "n_epochs": 5, "ent_coef": 0.01}
-MINIGRID_PPO = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "ent_coef": 0.005, "learning_rate": 7e-4}
-SMALL_SAC = {"learning_starts": 1000, "batch_size": 128, "learning_rate": 1e-3, "net_arch": [64, 64]}
-DEEP_SEA_DQN = {
-    "learning_rate": 1e-3,
-    "batch_size": 128,
-    "target_update_interval": 200,
-    "exploration_final_eps": 0.01,
-    "exploration_fraction": 0.02,
-}
+from sb3_explore import make_envpool_env
 
 
-class GaussianNoise(gym.ObservationWrapper):
-    def __init__(self, env: gym.Env, deviation: float) -> None:
-        super().__init__(env)
-        self.deviation = deviation
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, env.observation_space.shape, np.float32)
+@dataclass(frozen=True)
+class Learner:
+    algorithm: type[BaseAlgorithm]
+    n_envs: int
+    settings: dict[str, Any]
 
-    def observation(self, observation: np.ndarray) -> np.ndarray:
-        return observation + self.deviation * self.np_random.standard_normal(observation.shape, np.float32)
+    def changed(self, n_envs: int | None = None, **settings: Any) -> "Learner":
+        return Learner(self.algorithm, n_envs or self.n_envs, self.settings | settings)
+
+
+GRID = Learner(PPO, 16, {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "ent_coef": 0.005, "learning_rate": 7e-4})
+CONTROL = Learner(PPO, 8, {"n_steps": 256, "batch_size": 256})
+ROOMS = CONTROL.changed(n_epochs=5, ent_coef=0.01)
+SMALL_DQN = Learner(DQN, 8, {"learning_rate": 1e-3, "batch_size": 128, "train_freq": 2, "target_update_interval": 800})
+DEEP_SEA_DQN = SMALL_DQN.changed(
+    1, train_freq=4, target_update_interval=200, exploration_final_eps=0.01, exploration_fraction=0.02
+)
+SMALL_SAC = Learner(SAC, 1, {"learning_starts": 1000, "batch_size": 128, "learning_rate": 1e-3, "net_arch": [64, 64]})
 
 
 @dataclass(frozen=True)
 class Task:
+    #: EnvPool's name for the task, or Gymnasium's after ``gym:``.
     env_id: str
-    algorithm: type[BaseAlgorithm]
-    n_envs: int
+    learner: Learner
     steps: int
-    settings: dict[str, Any]
     env_kwargs: dict[str, Any] = field(default_factory=dict)
-    #: The number of last episodes over which the outcome is taken.
-    last: int = 100
-    noise: float = 0.0
-    colours: bool = False
+    #: The arguments of ``VectorView``, if the task needs one.
+    view: dict[str, Any] | None = None
+    #: The learner is paid ``scale`` times the reward, less ``cost`` a step.
+    scale: float = 1.0
+    cost: float = 0.0
+    #: Whether the outcome is the share of episodes that succeed, in place of their return.
+    by_success: bool = False
 
-    def make_env(self, quick: bool = True) -> gym.Env:
-        env = gym.make(self.env_id, disable_env_checker=quick, **self.env_kwargs)
-        if self.env_id.startswith("minigrid:"):
-            if quick:
-                CompiledView(env.unwrapped)
-            env = sb3_explore.MiniGridOneHotWrapper(env, self.colours)
-        return GaussianNoise(env, self.noise) if self.noise else env
+    def make_env(self, seed: int, wrapper: Any = None, n_envs: int | None = None) -> VecEnv:
+        n_envs = n_envs or self.learner.n_envs
+        if self.env_id.startswith("gym:"):
+            make = partial(gym.make, self.env_id[4:], disable_env_checker=True, **self.env_kwargs)
+            env = make_vec_env(make, n_envs, seed, wrapper_class=wrapper)
+        elif wrapper is None:
+            env = make_envpool_env(self.env_id, n_envs, seed, num_threads=1, **self.env_kwargs)
+        else:
+            raise ValueError("EnvPool's envs are compiled, and take no Gymnasium wrapper.")
+        env = env if self.view is None else VectorView(env, seed, **self.view)
+        return env if (self.scale, self.cost) == (1, 0) else RewrittenRewards(env, self.scale, self.cost)
 
-    def make_model(self, seed: int, wrapper: Any = None, quick: bool = True) -> Any:
-        """The learner. ``quick`` saves time without changing the method: the shortcuts, and torch's fused Adam."""
-        vec_env = LeanVecEnv if quick else None
-        env = make_vec_env(partial(self.make_env, quick), self.n_envs, seed, wrapper_class=wrapper, vec_env_cls=vec_env)
-        settings = dict(self.settings)
-        policy = {"net_arch": settings.pop("net_arch", None)}
-        if quick:
-            policy["optimizer_kwargs"] = {"fused": True, "eps": 1e-5 if self.algorithm is PPO else 1e-8}
-        model = self.algorithm("MlpPolicy", env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
-        if quick:
-            trace_policy(model.policy)
-        return model
+    def make_model(self, env: VecEnv, seed: int) -> Any:
+        algorithm, settings = self.learner.algorithm, dict(self.learner.settings)
+        # Torch's fused Adam is the same method, and quicker on networks this small.
+        adam = {"fused": True, "eps": 1e-5 if algorithm is PPO else 1e-8}
+        policy = {"net_arch": settings.pop("net_arch", None), "optimizer_kwargs": adam}
+        return algorithm("MlpPolicy", env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
 
 
-COORDINATES = "Explore/NineRoomsNoisyCoordinates-v0"
-MULTI_ROOM = "minigrid:MiniGrid-MultiRoom-N4-S5-v0"
+def minigrid(name: str, steps: int, **view: Any) -> Task:
+    return Task(f"MiniGrid-{name}-v0", GRID, steps, view={"minigrid": True, **view})
+
+
+KEY_CORRIDOR = minigrid("KeyCorridorS3R3", 400_000)
+YARD = Task("gym:Yard-v0", GRID, 200_000, by_success=True)
+YARDS = {
+    "yard": YARD,
+    "yard_step_cost": replace(YARD, scale=1000, cost=1),
+    "yard_traps": replace(YARD, env_kwargs={"traps": True}),
+    "yard_clock": replace(YARD, view={"clock": 100}),
+}
+CAR = Task("MountainCarContinuous-v0", CONTROL, 200_000)
+COORDINATES = Task("gym:Explore/NineRoomsNoisyCoordinates-v0", ROOMS, 800_000)
 TASKS = {
-    "rooms": Task("Explore/NineRooms-v0", PPO, 8, 400_000, ROOMS_PPO),
-    "rooms_one_env": Task("Explore/NineRooms-v0", PPO, 1, 400_000, {**ROOMS_PPO, "n_steps": 2048}),
-    "noisy_coordinates": Task(COORDINATES, PPO, 8, 800_000, ROOMS_PPO),
-    "noisy_coordinates_high_rate": Task(COORDINATES, PPO, 8, 800_000, {**ROOMS_PPO, "learning_rate": 2e-3}),
-    "noisy_tv": Task("Explore/NineRoomsNoisyTV-v0", PPO, 8, 400_000, ROOMS_PPO),
-    "multi_room": Task(MULTI_ROOM, PPO, 16, 400_000, MINIGRID_PPO),
-    "noisy_multi_room": Task(MULTI_ROOM, PPO, 16, 800_000, MINIGRID_PPO, noise=0.01),
-    "key_corridor": Task("minigrid:MiniGrid-KeyCorridorS3R3-v0", PPO, 16, 800_000, MINIGRID_PPO),
-    "obstructed_maze": Task(
-        "minigrid:MiniGrid-ObstructedMaze-1Dlhb-v0", PPO, 16, 3_000_000, MINIGRID_PPO, colours=True
-    ),
-    "deep_sea": Task("Explore/DeepSea-v0", DQN, 1, 42_000, DEEP_SEA_DQN, {"size": 14}, last=300),
-    "mountain_car": Task(
-        "MountainCarContinuous-v0", SAC, 1, 50_000, {**SMALL_SAC, "gamma": 0.999, "train_freq": 4}, last=20
-    ),
-    "cart_pole": Task("CartPole-v1", PPO, 8, 100_000, {"n_steps": 128, "batch_size": 256}),
-    "pendulum": Task("Pendulum-v1", SAC, 1, 12_000, {**SMALL_SAC, "train_freq": 2}, last=20),
+    "key_corridor": KEY_CORRIDOR,
+    "key_corridor_small_reward": replace(KEY_CORRIDOR, scale=0.01),
+    "key_corridor_step_cost": replace(KEY_CORRIDOR, scale=100, cost=1),
+    "key_corridor_5": minigrid("KeyCorridorS5R3", 2_000_000),
+    "blocked_unlock": minigrid("BlockedUnlockPickup", 1_500_000),
+    **YARDS,
+    **{f"{name}_dqn": replace(task, learner=SMALL_DQN) for name, task in YARDS.items()},
+    "car_continuous": CAR,
+    "car_continuous_drifts": replace(CAR, steps=400_000, view={"clock": 999, "drifts": 6}),
+    "car_continuous_sac": replace(CAR, steps=50_000, learner=SMALL_SAC.changed(gamma=0.999, train_freq=4)),
+    "car": Task("MountainCar-v0", CONTROL, 400_000),
+    "car_dqn": Task("MountainCar-v0", SMALL_DQN, 400_000),
+    "point_maze": Task("PointMaze_Medium-v3", CONTROL, 300_000, {"continuing_task": False}, view={}),
+    "rooms": Task("gym:Explore/NineRooms-v0", ROOMS, 400_000),
+    "rooms_one_env": Task("gym:Explore/NineRooms-v0", Learner(PPO, 1, {}), 500_000),
+    "noisy_tv": Task("gym:Explore/NineRoomsNoisyTV-v0", ROOMS, 400_000),
+    "noisy_coordinates": COORDINATES,
+    "noisy_coordinates_high_rate": replace(COORDINATES, learner=ROOMS.changed(learning_rate=2e-3)),
+    "multi_room": minigrid("MultiRoom-N4-S5", 400_000, colours=False),
+    "noisy_multi_room": minigrid("MultiRoom-N4-S5", 800_000, colours=False, noise=0.01),
+    "deep_sea": Task("gym:Explore/DeepSea-v0", DEEP_SEA_DQN, 42_000, {"size": 14}, by_success=True),
+    "cart_pole": Task("CartPole-v1", CONTROL, 200_000),
+    "pendulum": Task("Pendulum-v1", CONTROL, 300_000),
+    "pendulum_sac": Task("Pendulum-v1", SMALL_SAC.changed(train_freq=2), 12_000),
+    "swing_up": Task("CartpoleSwingupSparse-v1", CONTROL, 300_000, view={}),
+    "hopper": Task("Hopper-v4", CONTROL, 200_000),
+    "obstructed_maze": minigrid("ObstructedMaze-1Dlhb", 5_000_000),
+    "obstructed_maze_2": minigrid("ObstructedMaze-2Dlh", 5_000_000),
+    "key_corridor_6": minigrid("KeyCorridorS6R3", 5_000_000),
 }

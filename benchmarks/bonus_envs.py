@@ -1,0 +1,120 @@
+"""The envs and wrappers from which the learning suite builds its tasks."""
+
+from typing import Any
+
+import gymnasium as gym
+import numba
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+
+class Yard(gym.Env):
+    """A 12 x 12 grid with a wall, and a goal behind it that pays 1. Each trap costs 1. Both end the episode."""
+
+    observation_space = spaces.Box(0, 1, (2,))
+    action_space = spaces.Discrete(4)
+    TRAPS = ((2, 3), (4, 6), (1, 8))
+
+    def __init__(self, traps: bool = False) -> None:
+        self.traps = self.TRAPS if traps else ()
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.place = (0, 0)
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        dx, dy = ((1, 0), (0, 1), (-1, 0), (0, -1))[action]
+        x, y = min(max(self.place[0] + dx, 0), 11), min(max(self.place[1] + dy, 0), 11)
+        if x != 6 or y >= 10:
+            self.place = (x, y)
+        goal, trap = self.place[0] >= 10 and self.place[1] <= 3, self.place in self.traps
+        return np.float32(self.place) / 12, float(goal - trap), goal or trap, False, {"is_success": goal}
+
+
+gym.register("Yard-v0", Yard, max_episode_steps=100)
+
+
+class RewrittenRewards(VecEnvWrapper):
+    """Pays ``scale`` times the reward, less ``cost`` a step. The monitor beneath keeps the task's own returns."""
+
+    def __init__(self, venv: VecEnv, scale: float, cost: float) -> None:
+        super().__init__(venv)
+        self.scale, self.cost = scale, cost
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, (self.scale * rewards - self.cost).astype(np.float32), dones, infos
+
+
+class VectorView(VecEnvWrapper):
+    """Observations as one float vector, with what a user's own env might add to it.
+
+    :param minigrid: Keep only MiniGrid's view, one-hot.
+    :param colours: Whether that view tells colours apart.
+    :param noise: The deviation of Gaussian noise on every coordinate.
+    :param drifts: The number of added coordinates that wander by themselves.
+    :param clock: The time limit, if the share of it that is left is to be added.
+    """
+
+    def __init__(
+        self,
+        venv: VecEnv,
+        seed: int,
+        minigrid: bool = False,
+        colours: bool = True,
+        noise: float = 0.0,
+        drifts: int = 0,
+        clock: int = 0,
+    ) -> None:
+        self.minigrid, self.colours, self.noise, self.clock = minigrid, colours, noise, clock
+        self.rng = np.random.default_rng([seed, 1])
+        self.time, self.walks = np.zeros(venv.num_envs), np.zeros((venv.num_envs, drifts))
+        size = self._view(venv.reset(), slice(None)).shape[1]
+        bounds = (0, 1) if minigrid and not noise else (-np.inf, np.inf)
+        super().__init__(venv, spaces.Box(*bounds, (size,), np.float32))
+
+    def reset(self) -> np.ndarray:
+        self.time[:] = 0
+        return self._view(self.venv.reset(), slice(None))
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        self.time += 1
+        if self.walks.size:
+            self.walks += 0.05 * self.rng.standard_normal(self.walks.shape) - 0.01 * self.walks
+        for env in dones.nonzero()[0]:
+            last = infos[env]["terminal_observation"]
+            last = {key: value[None] for key, value in last.items()} if isinstance(last, dict) else last[None]
+            infos[env]["terminal_observation"] = self._view(last, [env])[0]
+        self.time[dones] = 0
+        return self._view(observations, slice(None)), rewards, dones, infos
+
+    def _view(self, observations: Any, envs: Any) -> np.ndarray:
+        if self.minigrid:
+            parts = [_one_hot_cells(observations["image"].reshape(-1, 49, 3), self.colours)]
+        else:
+            parts = list(observations.values()) if isinstance(observations, dict) else [observations]
+        parts += [self.walks[envs]] * bool(self.walks.size)
+        parts += [1 - self.time[envs] / self.clock] if self.clock else []
+        vectors = parts[0].astype(np.float32, copy=False) if len(parts) == 1 else np.column_stack(parts).astype("f4")
+        return vectors + self.noise * self.rng.standard_normal(vectors.shape, np.float32) if self.noise else vectors
+
+
+@numba.njit
+def _one_hot_cells(cells: np.ndarray, colours: bool) -> np.ndarray:
+    """For each cell in view: eight kinds of object, two states of a door, and five colours beside red."""
+    code = np.zeros((len(cells), 49, 15 if colours else 10), np.float32)
+    for row, cell in np.ndindex(len(cells), 49):
+        kind, colour, state = cells[row, cell]
+        if kind:
+            code[row, cell, kind - 1 if kind < 3 else kind - 2] = 1
+        if kind > 2 and state:
+            code[row, cell, 7 + state] = 1
+        if kind > 2 and colour and colours:
+            code[row, cell, 9 + colour] = 1
+    return code.reshape(len(cells), -1)
