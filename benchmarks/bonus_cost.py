@@ -21,7 +21,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import CallbackList
 
 from sb3_explore import BonusCallback, BonusWrapper, Transitions
-from sb3_explore.bonuses.reward import IntrinsicReward
+from sb3_explore.rewards.intrinsic import IntrinsicReward
 
 ROLLOUT = 2048
 PEERS = {"rnd": "RND", "icm": "ICM", "e3b": "E3B", "re3": "RE3", "ngu": "PseudoCounts"}

@@ -13,10 +13,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from sb3_explore.bonuses.encoding import flatten
-from sb3_explore.bonuses.observations import View
-from sb3_explore.callbacks.rollout import add_to_rollout
-from sb3_explore.callbacks.steps import RawSteps
+from sb3_explore.integration.rollout import add_to_rollout
+from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.encoding import flatten
+from sb3_explore.observations.view import View
 
 FIELDS = ("observations", "actions", "rewards", "terminateds", "truncateds", "next_observations")
 OFF_POLICY_CHUNK = 256

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sb3_explore.integration.envpool import make_envpool_env
     from sb3_explore.mdp import FiniteMDP
     from sb3_explore.planners import KBRL, MBQVI, SmoothCruiser, SparseSampling
+    from sb3_explore.representations import Representation
     from sb3_explore.wrappers import (
         AKBXWrapper,
         BonusWrapper,
@@ -42,6 +43,7 @@ _EXPORTS = {
     "integration.envpool": ["make_envpool_env"],
     "mdp": ["FiniteMDP"],
     "planners": ["KBRL", "MBQVI", "SmoothCruiser", "SparseSampling"],
+    "representations": ["Representation"],
     "wrappers": [
         "AKBXWrapper",
         "BonusWrapper",

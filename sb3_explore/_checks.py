@@ -1,13 +1,16 @@
 """Checks of users' arguments. Each returns the clean value, or raises an error that names the cause and the mend."""
 
 import difflib
+import functools
 import inspect
 import math
 from collections.abc import Callable, Collection, Mapping
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
+
+_Constructor = TypeVar("_Constructor", bound=Callable[..., None])
 
 
 def number(
@@ -64,17 +67,62 @@ def choice(name: str, value: Any, options: Collection[Any]) -> Any:
     return value
 
 
-def keywords(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of ``kwargs``, all of which ``function`` takes."""
+def parameters(function: Callable[..., Any], inherited: bool = False) -> list[str] | None:
+    """The keywords that a function or a class takes, or None if it takes any.
+
+    :param inherited: The class hands its ``**kwargs`` to its parents, or refuses them.
+    """
+    names: list[str] = []
+    for owner in function.__mro__[:-1] if inherited and isinstance(function, type) else [function]:
+        found = inspect.signature(owner).parameters.values()
+        names += [item.name for item in found if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)]
+        if not any(item.kind is item.VAR_KEYWORD for item in found):
+            return list(dict.fromkeys(names))
+    return list(dict.fromkeys(names)) if inherited else None
+
+
+def keywords(
+    function: Callable[..., Any], kwargs: Mapping[str, Any], known: Collection[str] | None = None, hint: str = ""
+) -> dict[str, Any]:
+    """A copy of ``kwargs``, all of which ``function`` takes.
+
+    :param known: The keywords that it takes, where its signature does not show them.
+    :param hint: The end of the error's message.
+    """
     if not isinstance(kwargs, Mapping):
         raise TypeError(f"Keyword arguments must come as a mapping of names to values; got {kwargs!r}.")
-    parameters = inspect.signature(function).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for key in kwargs:
-            if key not in parameters:
-                owner = getattr(function, "__name__", None) or getattr(function, "func", type(function)).__name__
-                raise TypeError(f"{owner} has no argument {key!r}. {suggestion(key, parameters)}".strip())
+    known = parameters(function) if known is None else known
+    for key in kwargs:
+        if known is not None and key not in known:
+            owner = getattr(function, "__name__", None) or getattr(function, "func", type(function)).__name__
+            public = [name for name in known if not name.startswith("_")]
+            raise TypeError(f"{owner} has no argument {key!r}. {suggestion(key, public)} {hint}".strip())
     return dict(kwargs)
+
+
+def suggesting(hint: str) -> Callable[[_Constructor], _Constructor]:
+    """Decorates a constructor, so that a mistyped keyword is answered with the nearest one and then ``hint``."""
+
+    def decorate(constructor: _Constructor) -> _Constructor:
+        known = (parameters(constructor) or [])[1:]
+
+        @functools.wraps(constructor)
+        def checked(self: Any, *args: Any, **kwargs: Any) -> None:
+            constructor(self, *args, **keywords(type(self), kwargs, known, hint))
+
+        return cast(_Constructor, checked)
+
+    return decorate
+
+
+def split_spec(what: str, spec: Any) -> tuple[Any, Mapping[str, Any]]:
+    """Read ``name`` or ``{name: kwargs}``, the two forms in which RL Zoo's YAML names an object."""
+    if not isinstance(spec, Mapping):
+        return spec, {}
+    if len(spec) != 1:
+        raise ValueError(f"`{what}` as a mapping must have one key, like {{name: {{argument: value}}}}; got {spec!r}.")
+    ((name, kwargs),) = spec.items()
+    return name, kwargs or {}
 
 
 def imported(name: str, value: Any) -> Any:

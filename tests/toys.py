@@ -12,7 +12,7 @@ from stable_baselines3.common.logger import Logger
 
 from sb3_explore import Bonus, Transitions
 from sb3_explore.bonuses import bonus_names, make_bonus
-from sb3_explore.bonuses.observations import as_batch, concatenate
+from sb3_explore.observations.batches import as_batch, concatenate
 
 BUILT_IN = bonus_names()
 RAW = {"weight": 1, "scaling": None}

@@ -1,16 +1,16 @@
 """An agent's learned state as the tensors and plain data that SB3's zip file takes back with ``weights_only``."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr, recursive_setattr
 
+from sb3_explore._files import replacing
 from sb3_explore.agents._reading import RewardRange
-
-if TYPE_CHECKING:
-    from sb3_explore.agents.base import EpisodicAgent
 
 
 def pack(value: Any) -> Any:
@@ -59,6 +59,10 @@ class SavableAgent(BaseAlgorithm):
     #: Attributes that shape the learned state, and so cannot be changed on loading.
     _fixed: ClassVar[tuple[str, ...]] = ()
 
+    horizon: int
+    n_actions: int
+    reward_range: tuple[float, float] | None
+    _format: list[Any]
     _unsaved: list[str]
     _rewards: RewardRange
 
@@ -76,7 +80,26 @@ class SavableAgent(BaseAlgorithm):
         """As SB3's ``load``, but ``kwargs`` are checked as the constructor's are. The RL Zoo passes YAML's text."""
         checked = cls(cls._policy_name, None, _init_setup_model=False, **kwargs)  # type: ignore[call-arg]
         kwargs = {name: getattr(checked, name, value) for name, value in kwargs.items()}
-        return super().load(path, env, device, custom_objects, print_system_info, force_reset, **kwargs)
+        agent = super().load(path, env, device, custom_objects, print_system_info, force_reset, **kwargs)
+        # Loading seeds the env, which would send one that changes over its episodes back to the first.
+        if agent.env is not None and (episodes := agent._next_episodes()):
+            saved = vars(agent).get("_env_episodes") or [0]
+            agent.env.set_options([{"episode": max(episode, *saved)} for episode in episodes])
+        return agent
+
+    def save(self, path: Any, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
+        """As SB3's ``save``, but an earlier file is replaced only once the new one is whole."""
+        self._env_episodes = self._next_episodes() or vars(self).get("_env_episodes")
+        with replacing(path, ".zip") as file:
+            super().save(file, exclude, include)  # type: ignore[arg-type]
+
+    def _next_episodes(self) -> list[int]:
+        counts_episodes = self.env is not None and not getattr(self.env, "closed", False)
+        return self.env.get_attr("next_episode") if counts_episodes and self.env.has_attr("next_episode") else []  # type: ignore[union-attr]
+
+    @abstractmethod
+    def _build(self) -> None:
+        """Make all that the agent learns or derives, empty but ready for ``_predict``. It also runs before loading."""
 
     def _get_policy_from_name(self, policy_name: str) -> Any:
         # `policy_class` stays a name, so that saved files refer to none of this package's classes.
@@ -114,7 +137,7 @@ class SavableAgent(BaseAlgorithm):
 class AgentPolicy:
     """What SB3 finds at ``model.policy``: it predicts, and holds the state to save. The agent does the work."""
 
-    def __init__(self, agent: "EpisodicAgent") -> None:
+    def __init__(self, agent: SavableAgent) -> None:
         self._agent = agent
         self.predict = agent.predict
 

@@ -1,6 +1,5 @@
 """The one learn loop of the finite-horizon agents, behind SB3's ``BaseAlgorithm``."""
 
-import inspect
 import time
 from abc import abstractmethod
 from typing import Any, Self
@@ -37,7 +36,6 @@ class EpisodicAgent(SavableAgent):
     :param device: Ignored: these agents run on the CPU.
     """
 
-    horizon: int
     env: VecEnv
 
     def __init__(
@@ -55,11 +53,7 @@ class EpisodicAgent(SavableAgent):
         _init_setup_model: bool = True,
         **unknown: Any,
     ) -> None:
-        for key in unknown:
-            owners = [owner for owner in type(self).__mro__ if issubclass(owner, EpisodicAgent)]
-            known = {name for owner in owners for name in inspect.signature(owner).parameters}
-            known -= {"kwargs", "unknown", "_init_setup_model"}
-            raise TypeError(f"{type(self).__name__} has no argument {key!r}. {_checks.suggestion(key, sorted(known))}")
+        _checks.keywords(type(self), unknown, _checks.parameters(type(self), inherited=True))
         self.horizon = horizon if horizon is None else _checks.integer("horizon", horizon, at_least=1)  # type: ignore
         self.reward_range = _reading.checked_reward_range(reward_range)
         super().__init__(
@@ -86,10 +80,6 @@ class EpisodicAgent(SavableAgent):
         """
         space = self.observation_space
         return StateIndex(space) if isinstance(space, spaces.Discrete) else _reading.ArrayReader(space)
-
-    @abstractmethod
-    def _build(self) -> None:
-        """Make all that the agent learns or derives, empty but ready for ``_predict``. It also runs before loading."""
 
     @abstractmethod
     def _plan(self) -> None:

@@ -1,11 +1,12 @@
 """Exploration bonuses. They know spaces and transitions, and no algorithm."""
 
 from sb3_explore.bonuses.akbx import AKBX, ThesisAKBX
-from sb3_explore.bonuses.base import Bonus, Transitions
+from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.combined import Product, Sum
 from sb3_explore.bonuses.count import Count, EpisodicCount
 from sb3_explore.bonuses.disagreement import Disagreement
 from sb3_explore.bonuses.e3b import E3B
+from sb3_explore.bonuses.embedding import EmbeddingBonus
 from sb3_explore.bonuses.episodes import EpisodicBonus
 from sb3_explore.bonuses.icm import ICM
 from sb3_explore.bonuses.kernel_count import EpisodicKernelCount, KernelCount
@@ -16,6 +17,7 @@ from sb3_explore.bonuses.recipe import Recipe
 from sb3_explore.bonuses.registry import bonus_names, make_bonus, register_bonus
 from sb3_explore.bonuses.ride import RIDE
 from sb3_explore.bonuses.rnd import RND
+from sb3_explore.observations.transitions import Transitions
 
 _BUILT_IN: dict[str, type[Bonus]] = {
     "recipe": Recipe,
@@ -40,7 +42,8 @@ for _name, _bonus in _BUILT_IN.items():
     register_bonus(_name, _bonus)
 
 __all__ = [
-    "AKBX", "E3B", "ICM", "NGU", "RE3", "RIDE", "RND", "Bonus", "Count", "Disagreement", "EpisodicBonus",
+    "AKBX", "E3B", "ICM", "NGU", "RE3", "RIDE", "RND", "Bonus", "Count", "Disagreement", "EmbeddingBonus",
+    "EpisodicBonus",
     "EpisodicCount", "EpisodicKernelCount", "KernelCount", "NovelD", "Product", "Recipe", "Sum", "ThesisAKBX",
     "Transitions", "bonus_names", "make_bonus", "register_bonus",
 ]  # fmt: skip

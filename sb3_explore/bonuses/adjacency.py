@@ -1,48 +1,14 @@
-"""A representation in which successive states are close and random pairs are far (Domingues 2022, section 5.4.1)."""
+"""A base for users' bonuses on AKBX's representation, which programs may have imported."""
 
 from dataclasses import dataclass
+from typing import Any
 
-import torch as th
-
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.settings import Layers, NonNegative, Positive
-
-
-def pseudo_huber(differences: th.Tensor, delta: float, power: float) -> th.Tensor:
-    """Equation (5.11) for each row, from the squared norm, whose gradient is finite where a state repeats."""
-    return (delta**power + differences.square().sum(dim=1).clamp_min(1e-12) ** (power / 2)) ** (1 / power)
+from sb3_explore.bonuses.embedding import EmbeddingBonus
+from sb3_explore.representations.adjacency import AdjacencySettings
 
 
 @dataclass(kw_only=True, eq=False)
-class AdjacencyBonus(LearnedBonus):
-    """A bonus whose embedding is learnt by equation (5.10).
+class AdjacencyBonus(AdjacencySettings, EmbeddingBonus):
+    """An ``EmbeddingBonus`` whose representation is AKBX's, with that one's settings."""
 
-    With the thesis's q = 4 and a small c3, a single point is a minimum of the loss until the visited region is about
-    ten steps wide. The defaults here make that point unstable.
-
-    :param centring: c1, on the squared norm of the mean embedding. The thesis prints the mean itself, a vector.
-    :param shrinkage: c2, on the mean squared norm.
-    :param repulsion: c3, on the distance between random pairs.
-    :param huber_delta: delta in (5.11).
-    :param huber_power: q in (5.11).
-    """
-
-    net_arch: Layers = (128,)
-    centring: NonNegative = 1e-5
-    shrinkage: NonNegative = 0.05
-    repulsion: NonNegative = 1.0
-    huber_delta: Positive = 1.0
-    huber_power: Positive = 2.0
-
-    def _loss(self, batch: Transitions) -> th.Tensor:
-        embeddings, successors = self._embed_pairs(batch)
-        # Rows are drawn independently, so a row and the one before it are a random pair.
-        differences = th.cat([embeddings - successors, embeddings - embeddings.roll(1, dims=0)])
-        adjacent, random = pseudo_huber(differences, self.huber_delta, self.huber_power).view(2, -1).mean(dim=1)
-        return (
-            adjacent
-            + self.centring * embeddings.mean(dim=0).square().sum()
-            + self.shrinkage * embeddings.square().sum() / len(embeddings)
-            - self.repulsion * random
-        )
+    representation: Any = "akbx"

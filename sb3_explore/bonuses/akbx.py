@@ -1,18 +1,20 @@
 """AKBX: approximate kernel-based exploration (Domingues 2022, Algorithm 5.3)."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
 from torch import nn
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.adjacency import AdjacencyBonus
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.distances import as_columns, kernel_sums, typical_bandwidth
+from sb3_explore.bonuses.embedding import EmbeddingBonus
 from sb3_explore.bonuses.kernel_count import default_regularization
-from sb3_explore.bonuses.observations import Observations, batch_size, once_per_state
-from sb3_explore.bonuses.settings import (
+from sb3_explore.observations.batches import Observations, batch_size, once_per_state
+from sb3_explore.observations.distances import as_columns, kernel_sums, typical_bandwidth
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.representations.adjacency import AdjacencySettings
+from sb3_explore.state.settings import (
     Kernel,
     Natural,
     NonNegative,
@@ -24,6 +26,7 @@ from sb3_explore.bonuses.settings import (
     Share,
     Size,
 )
+from sb3_explore.state.snapshots import Names
 
 _MIN_EPSILON = 1e-8
 # Of the typical distance to near neighbours. A wider kernel blurs rare states into the common ones around them.
@@ -43,7 +46,7 @@ def regression_targets(
 
 
 @dataclass(kw_only=True, eq=False)
-class AKBX(AdjacencyBonus):
+class AKBX(AdjacencySettings, EmbeddingBonus):
     """A network's estimate of an inverse kernel count in a learnt representation, plus its own error.
 
     The bonus (5.7) is lambda_1 g(s) + lambda_2 |g(s) - target(s)|, where g is regressed on the target of (5.4).
@@ -61,8 +64,10 @@ class AKBX(AdjacencyBonus):
     :param error_decay: The same for lambda_2.
     """
 
+    saved: ClassVar[Names] = ("_batch", "_bandwidth")
     default_weight = 0.3
 
+    representation: Any = "akbx"
     gradient_steps: Natural = 2
     alpha: Positive = 0.5
     kernel: Kernel = "gaussian"
@@ -77,23 +82,22 @@ class AKBX(AdjacencyBonus):
 
     def setup(self) -> None:
         super().setup()
-        self._batch = np.zeros((self.embedding_dim, 0), np.float32)
+        self._batch = np.zeros((self.n_features, 0), np.float32)
         self._bandwidth = 1.0
 
     def score(self, batch: Transitions) -> np.ndarray:
         return self._novelty(batch.next_observations)
 
     def _build(self) -> dict[str, nn.Module]:
-        return {"encoder": self._encoder(), "predictor": self._encoder(1)}
+        return {"predictor": self._encoder(1)}
 
     @once_per_state
     @th.no_grad()
     def _novelty(self, observations: Observations) -> np.ndarray:
         if not self._batch.size:
             return np.ones(batch_size(observations))
-        inputs, t = self._inputs(observations), self._memory.seen
-        estimates = self._networks["predictor"](inputs).cpu().numpy()[:, 0]
-        targets = self._targets(self._networks["encoder"](inputs).cpu().numpy())
+        features, outputs = self._features_and_output("predictor", observations)
+        estimates, targets, t = outputs.cpu().numpy()[:, 0], self._targets(features.cpu().numpy()), self.memory.seen
         first = _weight_at("prediction_weight", self.prediction_weight, self.prediction_decay, t)
         second = _weight_at("error_weight", self.error_weight, self.error_decay, t)
         return first * estimates + second * np.abs(estimates - targets)
@@ -104,22 +108,27 @@ class AKBX(AdjacencyBonus):
             # A larger B costs more, and stays for as many more steps.
             if step % max(1, self.sample_size // self.batch_size) == 0:
                 self._draw_batch()
-            states = self._minibatch(recent).next_observations
-            predictions, targets = self._forward(states, "predictor")[:, 0], self._state_targets(states)
-            self._descend("regression_loss", nn.functional.mse_loss(predictions, predictions.new_tensor(targets)))
+            states = self._trainer.minibatch(recent).next_observations
+            predictions, targets = self._estimates(states), self._state_targets(states)
+            loss = nn.functional.mse_loss(predictions, predictions.new_tensor(targets))
+            self._trainer.descend("regression_loss", loss)
         self._draw_batch()
 
     def _draw_batch(self) -> None:
-        points = self.embed(self._memory.sample(self.sample_size).next_observations)
+        points = self.embed(self.memory.sample(self.sample_size).next_observations)
         self._bandwidth = self.bandwidth or _BANDWIDTH_SHARE * typical_bandwidth(points)
         self._batch = as_columns(points / self._bandwidth)
+
+    @once_per_state
+    def _estimates(self, observations: Observations) -> th.Tensor:
+        return self._networks["predictor"](self._inputs(observations))[:, 0]
 
     @once_per_state
     def _state_targets(self, observations: Observations) -> np.ndarray:
         return self._targets(self.embed(observations))
 
     def _targets(self, embeddings: np.ndarray) -> np.ndarray:
-        points, t = embeddings / self._bandwidth, self._memory.seen
+        points, t = embeddings / self._bandwidth, self.memory.seen
         beta = default_regularization(t / self.sample_size) if self.regularization is None else self.regularization
         return regression_targets(points, self._batch, self.kernel, beta / t, self.alpha, self.neighbours)
 
@@ -132,6 +141,7 @@ def _weight_at(name: str, weight: Schedule, decay: float, t: int) -> float:
 class ThesisAKBX(AKBX):
     """AKBX with the thesis's constants (Tables 5.1 and 5.2, section 5.4.3), unscaled and of weight 1. It is slow."""
 
+    saved = ()
     default_scaling = None
     default_weight = 1.0
 

@@ -1,57 +1,19 @@
 """The plug-in point: what a bonus is given, and what it must answer."""
 
-import io
-import pickle
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_explore.bonuses.observations import Observations, View, batch_size, concatenate, describe, map_leaves, take
+from sb3_explore.bonuses import format_1
+from sb3_explore.observations.batches import Observations, batch_size, describe, map_leaves, take
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.observations.view import View
+from sb3_explore.state.component import Component
 
 
-@dataclass(frozen=True, eq=False)
-class Transitions:
-    """A batch of steps, as raw env values: not encoded, not normalised, actions in the env's units.
-
-    :param observations: Shape (batch, *space.shape), or a dict of such arrays for a Dict space.
-    :param actions: Shape (batch, *space.shape).
-    :param next_observations: The true successors; at the end of an episode, its last observation.
-    :param terminated: Booleans of shape (batch,).
-    :param truncated: Booleans of shape (batch,).
-    :param episodic: For a bonus with episodic memory, the term that each step earned when it was collected.
-    """
-
-    observations: Observations
-    actions: np.ndarray
-    next_observations: Observations
-    terminated: np.ndarray
-    truncated: np.ndarray
-    episodic: np.ndarray | None = None
-
-    def __len__(self) -> int:
-        return len(self.terminated)
-
-    def __getitem__(self, rows: Any) -> "Transitions":
-        fields: list[Any] = [None if field is None else take(field, rows) for field in vars(self).values()]
-        return Transitions(*fields)
-
-    @staticmethod
-    def concatenate(batches: Sequence["Transitions"]) -> "Transitions":
-        """Several batches as one."""
-        if len(batches) == 1:
-            return batches[0]
-        fields = zip(*(vars(batch).values() for batch in batches), strict=True)
-        joined: list[Any] = [None if any(part is None for part in field) else concatenate(field) for field in fields]
-        return Transitions(*joined)
-
-
-class Bonus:
+class Bonus(Component):
     """An exploration bonus. A subclass needs only ``score``; the attachments add scaling, weight, logs and saving.
 
     It is built with no arguments. From ``setup`` on it has ``observation_space``, ``action_space``, ``device``
@@ -67,16 +29,13 @@ class Bonus:
     #: Transitions are queued until ``update`` can be given at least this many.
     update_every: int = 1
 
-    observation_space: spaces.Space
-    action_space: spaces.Space
-    device: th.device
-    rng: np.random.Generator
     _view: View | None = None
-    #: Whether building it again, from another seed, would lose nothing.
-    _untouched = True
 
-    def setup(self) -> None:
-        """Build whatever depends on the spaces. Networks made here are seeded privately."""
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A subclass's own weight holds for every learner, unless it gives one for off-policy learners too.
+        if "default_weight" in vars(cls) and "default_off_policy_weight" not in vars(cls):
+            cls.default_off_policy_weight = None
 
     def score(self, batch: Transitions) -> np.ndarray:
         """One finite number per transition, higher where there is more to explore. It must change nothing."""
@@ -110,25 +69,11 @@ class Bonus:
     ) -> None:
         """Tell the bonus its spaces and run ``setup``. Attachments do this; call it only to use a bonus on its own."""
         view = observation_space if isinstance(observation_space, View) else View(observation_space)
-        self.observation_space, self.action_space = view.space, action_space
-        self.device = th.device(device)
-        self.rng = np.random.default_rng(seed)
-        with th.random.fork_rng(devices=[]), th.inference_mode(False):
-            th.default_generator.manual_seed(int(self.rng.integers(2**63)))
-            self.setup()
-        self._view, self._untouched = view, False
+        self._view = view
+        self._build_seeded(view.space, action_space, np.random.default_rng(seed), th.device(device))
 
-    def state_dict(self) -> dict[str, Any]:
-        """What to store, as builtins and NumPy arrays. By default all attributes are pickled."""
-        stream = io.BytesIO()
-        attributes = {key: value for key, value in vars(self).items() if key not in ATTACHED}
-        th.save({key: value for key, value in attributes.items() if _can_pickle(key, value)}, stream, cloudpickle)
-        return {"pickled": np.frombuffer(stream.getvalue(), np.uint8)}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Take up what ``state_dict`` gave. It is called after ``setup``."""
-        vars(self).update(th.load(io.BytesIO(state["pickled"].tobytes()), self.device, weights_only=False))
-        self._untouched = False
+    def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
+        return format_1.upgraded(self, state) if "attributes" in state else state
 
     def _bind(self, view: View, action_space: spaces.Space, seed: Any, device: th.device | str) -> None:
         """Attach the bonus, or if that would wipe what it has learnt, only check the spaces."""
@@ -157,21 +102,3 @@ class Bonus:
         actions = map_leaves(lambda space: np.zeros((size, *space.shape), space.dtype), self.action_space)
         never = np.zeros(size, dtype=bool)
         return self.score(Transitions(observations, actions, observations, never, never))
-
-
-#: Attributes that belong to the attachment, and so are not stored.
-ATTACHED = frozenset({"observation_space", "action_space", "device", "_view", "_untouched"})
-
-
-def _can_pickle(name: str, value: Any) -> bool:
-    """An error in the middle of SB3's ``save`` would cost the user the model, and the file that was there before."""
-    try:
-        cloudpickle.dumps(value)
-    except (TypeError, pickle.PicklingError) as error:
-        warnings.warn(
-            f"The bonus's attribute {name!r} is not saved ({error}). If it matters, define state_dict and "
-            "load_state_dict.",
-            stacklevel=2,
-        )
-        return False
-    return True

@@ -1,15 +1,18 @@
 """A lifelong bonus times, or plus, an episodic one."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from sb3_explore.bonuses.base import Bonus, Transitions
+from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.episodes import Episode, EpisodicBonus
-from sb3_explore.bonuses.observations import Observations, View
 from sb3_explore.bonuses.registry import make_bonus
-from sb3_explore.bonuses.settings import BuiltInBonus, Positive
+from sb3_explore.observations.batches import Observations
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.observations.view import View
+from sb3_explore.state.settings import Positive
+from sb3_explore.state.snapshots import Names
 
 
 def _part(name: str, spec: Any) -> Bonus:
@@ -23,12 +26,14 @@ def _part(name: str, spec: Any) -> Bonus:
 
 
 @dataclass(kw_only=True, eq=False)
-class Product(BuiltInBonus, EpisodicBonus):
+class Product(EpisodicBonus):
     """A lifelong bonus times an episodic one.
 
     :param lifelong: A name, ``{name: kwargs}`` or an instance.
     :param episodic: Likewise.
     """
+
+    saved: ClassVar[Names] = ("lifelong", "episodic")
 
     lifelong: Annotated[Any, _part] = "count"
     episodic: Annotated[Any, _part] = "episodic_count"
@@ -56,13 +61,11 @@ class Product(BuiltInBonus, EpisodicBonus):
         episodic = {f"episodic_{name}": value for name, value in self.episodic.diagnostics().items()}
         return self.lifelong.diagnostics() | episodic
 
-    def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "lifelong": self.lifelong.state_dict(), "episodic": self.episodic.state_dict()}
+    def _derived(self) -> tuple[str, ...]:
+        return ("update_every",)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.lifelong.load_state_dict(state["lifelong"])
-        self.episodic.load_state_dict(state["episodic"])
+    def _leaving_no_trace(self) -> Any:
+        return self.episodic._leaving_no_trace()
 
     def _novelty(self, observations: Observations) -> np.ndarray:
         return self.lifelong.novelty(observations)
@@ -74,6 +77,8 @@ class Sum(Product):
 
     :param episodic_weight: The factor on the episodic score.
     """
+
+    saved = ()
 
     episodic_weight: Positive = 1.0
 

@@ -2,37 +2,44 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch as th
 from torch import nn
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.encoding import width
-from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.networks import MLP
+from sb3_explore.bonuses.embedding import EmbeddingBonus
+from sb3_explore.observations.encoding import width
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.representations.networks import MLP
+from sb3_explore.representations.random import RandomNetwork
 
 
 @dataclass(kw_only=True, eq=False)
-class Disagreement(LearnedBonus):
+class Disagreement(EmbeddingBonus):
     """The variance between forward models in a frozen random embedding. Unlike their error, noise does not keep it up.
 
     :param ensemble_size: The number of models. Each learns from its own random half of a batch.
     """
 
+    saved = ()
+
+    representation: Any = "random"
     ensemble_size: Annotated[int, partial(_checks.integer, at_least=2, at_most=64)] = 5
 
     @th.no_grad()
     def score(self, batch: Transitions) -> np.ndarray:
-        predictions = self._predictions(self._forward(batch.observations, "encoder"), batch)
+        predictions = self._predictions(self.representation._tensor(batch.observations), batch)
         return (predictions - predictions.mean(dim=0)).square().mean(dim=(0, 2)).cpu().numpy()
 
     def _build(self) -> dict[str, nn.Module]:
-        size = self.embedding_dim
+        size = self.n_features
         models = [MLP(size + width(self.action_space), self.net_arch[-1:], size) for _ in range(self.ensemble_size)]
-        return {"encoder": self._encoder().requires_grad_(False), "ensemble": nn.ModuleList(models)}
+        return {"ensemble": nn.ModuleList(models)}
+
+    def _draw_order(self) -> list[nn.Module]:
+        return [self._networks, self.representation.encoder] if type(self.representation) is RandomNetwork else []
 
     def _whitens(self) -> bool:
         # A random encoder all but merges inputs that differ little.
@@ -43,7 +50,12 @@ class Disagreement(LearnedBonus):
         inputs = th.cat([embeddings, self._actions(batch)], dim=1)
         return th.stack([model(inputs) for model in self._networks["ensemble"].children()])
 
+    def _train(self, steps: int, recent: Transitions | None) -> None:
+        self._trainer.train(self._loss, steps, recent)
+
     def _loss(self, batch: Transitions) -> th.Tensor:
-        embeddings, successors = self._embed_pairs(batch)
+        with th.no_grad():
+            embeddings, successors = self._trainer.pair_features(batch)
         errors = (self._predictions(embeddings, batch) - successors).square().sum(dim=2)
-        return (errors * errors.new_tensor(self.rng.integers(2, size=tuple(errors.shape)))).mean()
+        halves = errors.new_tensor(self.rng.integers(2, size=tuple(errors.shape)))
+        return self._with_representation_loss(batch, (errors * halves).mean())

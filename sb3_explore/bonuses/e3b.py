@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
-import torch as th
-from torch import nn
 
-from sb3_explore.bonuses.base import Transitions
+from sb3_explore.bonuses.embedding import EmbeddingBonus
 from sb3_explore.bonuses.episodes import Episode, EpisodicBonus
-from sb3_explore.bonuses.learned import LearnedBonus
-from sb3_explore.bonuses.networks import InverseModel
-from sb3_explore.bonuses.observations import Observations
-from sb3_explore.bonuses.settings import Positive
+from sb3_explore.observations.batches import Observations
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.state.settings import Positive
+
+_MAX_FEATURES = 16_384
 
 
 @numba.njit(cache=True, fastmath=True)
@@ -40,13 +39,23 @@ def elliptical_bonuses(inverse: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @dataclass(kw_only=True, eq=False)
-class E3B(LearnedBonus, EpisodicBonus):
+class E3B(EmbeddingBonus, EpisodicBonus):
     """How far a state's inverse-dynamics embedding lies outside the ellipse of the episode so far.
 
     :param ridge: lambda in C = lambda I + the sum of f f' over the episode.
     """
 
+    saved = ()
+
     ridge: Positive = 0.1
+
+    def setup(self) -> None:
+        super().setup()
+        if self.n_features > _MAX_FEATURES:
+            raise ValueError(
+                f"E3B keeps a square matrix per env, and takes at most {_MAX_FEATURES:,} features; "
+                f"its representation gives {self.n_features:,}. Use a smaller one."
+            )
 
     def score(self, batch: Transitions) -> np.ndarray:
         return self.episodic_term(batch)
@@ -55,13 +64,7 @@ class E3B(LearnedBonus, EpisodicBonus):
         return self.embed(observations)
 
     def new_episode(self) -> Episode:
-        return _Ellipse(np.eye(self.embedding_dim) / self.ridge)
-
-    def _build(self) -> dict[str, nn.Module]:
-        return {**super()._build(), "inverse": InverseModel(self.embedding_dim, self.net_arch[-1:], self.action_space)}
-
-    def _loss(self, batch: Transitions) -> th.Tensor:
-        return self._networks["inverse"](*self._embed_pairs(batch), self._actions(batch))
+        return _Ellipse(np.eye(self.n_features) / self.ridge)
 
 
 @dataclass

@@ -1,13 +1,16 @@
 """Episodic memory: one per env, filled step by step and dropped when the episode ends."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Protocol
 
 import numba
 import numpy as np
 
-from sb3_explore.bonuses.base import Bonus, Transitions
-from sb3_explore.bonuses.hashing import CountTable, hash_rows
-from sb3_explore.bonuses.observations import Observations, take
+from sb3_explore.bonuses.base import Bonus
+from sb3_explore.observations.batches import Observations, take
+from sb3_explore.observations.hashing import CountTable, hash_rows
+from sb3_explore.observations.transitions import Transitions
 
 _MAX_EPISODE_KEYS = 2**16
 
@@ -37,7 +40,17 @@ class EpisodicBonus(Bonus):
 
     def episodic_term(self, batch: Transitions) -> np.ndarray:
         """The terms from collection. A batch without them is read as one env's steps from an episode's start."""
-        return Episodes(self, 1).track(batch) if batch.episodic is None else batch.episodic
+        return Episodes(self, 1).track(batch, learn=False) if batch.episodic is None else batch.episodic
+
+    def _collection_state(self) -> tuple[str, ...]:
+        """The attributes that episodes change as they are visited."""
+        return ()
+
+    @contextmanager
+    def _leaving_no_trace(self) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in self._collection_state()}
+        yield
+        vars(self).update(before)
 
 
 class Episodes:
@@ -47,8 +60,12 @@ class Episodes:
         self._bonus = bonus
         self._running: list[Episode | None] = [None] * n_envs
 
-    def track(self, batch: Transitions) -> np.ndarray:
+    def track(self, batch: Transitions, learn: bool = True) -> np.ndarray:
         """The episodic terms of new transitions, whose rows go through the envs, step after step."""
+        with nullcontext() if learn else self._bonus._leaving_no_trace():
+            return self._track(batch)
+
+    def _track(self, batch: Transitions) -> np.ndarray:
         n_envs = len(self._running)
         ends = batch.terminated | batch.truncated
         starts = np.concatenate([[episode is None for episode in self._running], ends[:-n_envs]])

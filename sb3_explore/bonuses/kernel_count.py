@@ -1,22 +1,24 @@
 """Kernel counts, computed directly (Domingues 2022, equation 5.3), over all history or within the episode."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
-from torch import nn
 
-from sb3_explore.bonuses.adjacency import AdjacencyBonus
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.distances import as_columns, kernel_sums, typical_bandwidth
-from sb3_explore.bonuses.encoding import encode_actions, flatten
+from sb3_explore import _checks
+from sb3_explore.bonuses.embedding import EmbeddingBonus
 from sb3_explore.bonuses.episodes import Episode, EpisodicBonus, PointMemory
-from sb3_explore.bonuses.metric import RangeMetric
-from sb3_explore.bonuses.observations import Observations, batch_size, once_per_state
-from sb3_explore.bonuses.settings import Flag, Kernel, OptionalPositive, Positive, Size, one_of
 from sb3_explore.kernels.shapes import SHAPES
+from sb3_explore.observations.batches import Observations, batch_size, once_per_state
+from sb3_explore.observations.distances import as_columns, kernel_sums, typical_bandwidth
+from sb3_explore.observations.encoding import encode_actions
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.representations.adjacency import AdjacencySettings
+from sb3_explore.state.settings import Flag, Kernel, OptionalPositive, Positive, Size, one_of
+from sb3_explore.state.snapshots import Names
 
+_FEATURES = ("learned", "random", "raw", "scaled")
 # In bandwidths: other discrete actions then count for nothing, and a continuous one's range is ten bandwidths.
 _DISCRETE_ACTION_SCALE, _CONTINUOUS_ACTION_SCALE = 1e3, 5.0
 
@@ -30,13 +32,13 @@ def default_regularization(multiplicity: float) -> float:
 
 
 @dataclass(kw_only=True, eq=False)
-class KernelCount(AdjacencyBonus):
+class KernelCount(AdjacencySettings, EmbeddingBonus):
     """An inverse count in which nearby states count too: (beta + the sum of the kernel over history)^-alpha.
 
     The sum is exact up to ``sample_size`` transitions. From then on it is estimated from that many, drawn evenly.
 
-    :param features: Where distances are measured: ``"learned"`` by (5.10), a frozen ``"random"`` network, ``"raw"``
-        observations, or those ``"scaled"`` by their ranges with white noise left out.
+    :param representation: Where distances are measured; by default in AKBX's representation.
+    :param features: Another way to choose it: ``"learned"`` (AKBX's), ``"random"``, ``"raw"`` or ``"scaled"``.
     :param kernel: ``"gaussian"``, ``"quartic"``, ``"triangular"`` or ``"cauchy"``.
     :param bandwidth: By default the mean distance from a point of the sample to its 16 nearest neighbours.
     :param alpha: The exponent.
@@ -45,7 +47,10 @@ class KernelCount(AdjacencyBonus):
     :param sample_size: The number of points that a state is compared with.
     """
 
-    features: Annotated[str, one_of("learned", "random", "raw", "scaled")] = "learned"
+    saved: ClassVar[Names] = ("_bandwidth", "_states", "_pairs", "_multiplicity")
+
+    representation: Any = None
+    features: Annotated[str, one_of(*_FEATURES)] = "learned"
     kernel: Kernel = "gaussian"
     bandwidth: OptionalPositive = None
     alpha: Positive = 0.5
@@ -55,7 +60,6 @@ class KernelCount(AdjacencyBonus):
 
     def setup(self) -> None:
         super().setup()
-        self._metric = RangeMetric(self.observation_space, self.rng) if self.features == "scaled" else None
         self._bandwidth = self.bandwidth or 1.0
         self._states = self._pairs = np.zeros((0, 0), np.float32)
         self._multiplicity = 1.0
@@ -65,34 +69,32 @@ class KernelCount(AdjacencyBonus):
             return self._novelty(batch.next_observations)
         return self._inverse_counts(self._with_actions(self.embed(batch.observations), batch), self._pairs)
 
-    def embed(self, observations: Observations) -> np.ndarray:
-        if self._metric is not None:
-            return self._metric(observations)
-        return flatten(self.observation_space, observations) if self.features == "raw" else super().embed(observations)
+    @property
+    def sample_points(self) -> np.ndarray:
+        """The features of the past states that a state is compared with, a row each."""
+        return self._states.T
+
+    @property
+    def multiplicity(self) -> float:
+        """The number of transitions that each of those points stands for."""
+        return self._multiplicity
 
     def diagnostics(self) -> dict[str, float]:
         return {**super().diagnostics(), "bandwidth": self._bandwidth}
 
-    def _build(self) -> dict[str, nn.Module]:
-        if self.features in ("raw", "scaled"):
-            return {}
-        return {"encoder": self._encoder().requires_grad_(self.features == "learned")}
-
-    def _remember(self, batch: Transitions) -> None:
-        if self._networks:
-            self._inputs.update(batch.next_observations)
-        if self._metric is not None:
-            self._metric.observe(batch.next_observations)
-        self._memory.add(batch)
+    def _configure(self) -> None:
+        if self.representation is None:
+            self.representation = _checks.choice("features", self.features, _FEATURES)
+        elif "features" in self._stated and not hasattr(self, "_defaults"):
+            raise ValueError("`features` and `representation` choose the same thing. Give only `representation`.")
+        super()._configure()
 
     def _train(self, steps: int, recent: Transitions | None) -> None:
         super()._train(steps, recent)
-        sample = self._memory.subset(self.sample_size)
-        if self._metric is not None:
-            self._metric.fit(sample[:512])
+        sample = self.memory.subset(self.sample_size)
         points = self.embed(sample.observations if self.use_actions else sample.next_observations)
         self._bandwidth = self.bandwidth or typical_bandwidth(points)
-        self._multiplicity = self._memory.seen / len(sample)
+        self._multiplicity = self.memory.seen / len(sample)
         self._states = as_columns(points)
         if self.use_actions:
             self._pairs = as_columns(self._with_actions(points, sample))
@@ -119,10 +121,12 @@ class EpisodicKernelCount(KernelCount, EpisodicBonus):
     :param episode_size: The number of last states that an episode remembers.
     """
 
+    saved = ()
+
     episode_size: Size = 1024
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _configure(self) -> None:
+        super()._configure()
         if self.use_actions:
             raise ValueError("An episodic kernel count is over states. Leave `use_actions` out.")
 

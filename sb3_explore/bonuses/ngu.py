@@ -1,19 +1,20 @@
 """Never Give Up (Badia et al. 2020; Domingues 2022, section 5.3)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch as th
 from torch import nn
 
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.distances import smallest
 from sb3_explore.bonuses.episodes import Episode, EpisodicBonus, PointMemory
-from sb3_explore.bonuses.networks import InverseModel
-from sb3_explore.bonuses.observations import Observations, take
 from sb3_explore.bonuses.rnd import RND
-from sb3_explore.bonuses.scaling import RecentMoments
-from sb3_explore.bonuses.settings import Positive, Size
+from sb3_explore.observations.batches import Observations, once_per_state, take
+from sb3_explore.observations.distances import smallest
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.representations.inverse_dynamics import InverseDynamics
+from sb3_explore.state.moments import RecentMoments
+from sb3_explore.state.settings import Positive, Size
 
 _CLUSTER_DISTANCE, _KERNEL_EPSILON, _PSEUDO_COUNT, _MAX_SIMILARITY = 8e-3, 1e-4, 1e-3, 8.0
 _DISTANCE_WINDOW = 200_000
@@ -43,12 +44,15 @@ class NGU(RND, EpisodicBonus):
     :param episode_size: The number of last states that an episode remembers.
     """
 
+    saved = ("_error_moments", "_distance_sum", "_distance_count")
+
+    representation: Any = "inverse_dynamics"
     neighbours: Size = 10
     max_multiplier: Positive = 5.0
     episode_size: Size = 1024
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _configure(self) -> None:
+        super()._configure()
         if self.max_multiplier < 1:
             raise ValueError(f"`max_multiplier` must be at least 1; got {self.max_multiplier}.")
 
@@ -58,37 +62,41 @@ class NGU(RND, EpisodicBonus):
         self._distance_sum = self._distance_count = 0.0
 
     def score(self, batch: Transitions) -> np.ndarray:
-        running_mean = self._distance_sum, self._distance_count
         episodic = self.episodic_term(batch)
-        # A batch without its terms has just been walked through, which must leave no trace.
-        self._distance_sum, self._distance_count = running_mean
         return episodic * self._multipliers(self._novelty(batch.next_observations))
 
     def update(self, batch: Transitions) -> None:
         rows = self.rng.integers(len(batch), size=min(len(batch), 256))
         errors = self._novelty(take(batch.next_observations, rows)).astype(np.float64)
-        self._figures["multiplier"] = float(self._multipliers(errors).mean())
+        self._trainer.losses["multiplier"] = float(self._multipliers(errors).mean())
         self._error_moments.update(np.resize(errors, len(batch)))
         super().update(batch)
 
-    @th.no_grad()
     def episode_points(self, observations: Observations) -> np.ndarray:
-        return self._forward(observations, "controllable").cpu().numpy()
+        return self.embed(observations)
 
     def new_episode(self) -> Episode:
         return _NeighbourEpisode(self)
+
+    def _draw_order(self) -> list[nn.Module]:
+        own = self.representation
+        return [own.inverse, self._networks, own.encoder] if type(own) is InverseDynamics else []
+
+    def _collection_state(self) -> tuple[str, ...]:
+        return "_distance_sum", "_distance_count"
 
     def _multipliers(self, errors: np.ndarray) -> np.ndarray:
         moments = self._error_moments
         return lifelong_multiplier(errors, moments.mean, moments.std or np.inf, self.max_multiplier)
 
     def _build(self) -> dict[str, nn.Module]:
-        inverse = InverseModel(self.embedding_dim, self.net_arch[-1:], self.action_space)
-        return {**super()._build(), "controllable": self._encoder(), "inverse": inverse}
+        target = self._encoder(self.embedding_dim).requires_grad_(False)
+        return {"target": target, "predictor": self._encoder(self.embedding_dim)}
 
-    def _loss(self, batch: Transitions) -> th.Tensor:
-        embeddings = self._embed_pairs(batch, "controllable")
-        return super()._loss(batch) + self._networks["inverse"](*embeddings, self._actions(batch))
+    @once_per_state
+    def _errors(self, observations: Observations) -> th.Tensor:
+        inputs = self._inputs(observations)
+        return (self._networks["predictor"](inputs) - self._networks["target"](inputs)).square().sum(dim=1)
 
     def _normalised(self, distances: np.ndarray) -> np.ndarray:
         """Each row over the running mean of all neighbours' distances, its own included."""

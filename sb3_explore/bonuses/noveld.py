@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.episodes import ExactVisits
-from sb3_explore.bonuses.observations import concatenate
 from sb3_explore.bonuses.rnd import RND
-from sb3_explore.bonuses.settings import Share
+from sb3_explore.observations.batches import concatenate
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.state.settings import Share
 
 
 @dataclass(kw_only=True, eq=False)
@@ -19,6 +19,8 @@ class NovelD(RND, ExactVisits):
 
     :param discount: alpha in max(novelty(s') - alpha novelty(s), 0).
     """
+
+    saved = ()
 
     discount: Share = 0.5
 

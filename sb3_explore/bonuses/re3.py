@@ -1,41 +1,41 @@
 """State entropy maximisation with random encoders (Seo et al. 2021)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from torch import nn
 
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.distances import as_columns, nearest
 from sb3_explore.bonuses.embedding import EmbeddingBonus
-from sb3_explore.bonuses.observations import Observations, batch_size, once_per_state
-from sb3_explore.bonuses.settings import Size
+from sb3_explore.observations.batches import Observations, batch_size, once_per_state
+from sb3_explore.observations.distances import as_columns, nearest
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.state.settings import Size
 
 
 @dataclass(kw_only=True, eq=False)
 class RE3(EmbeddingBonus):
-    """log(1 + the distance to the k-th nearest visited state), under a frozen random encoder.
+    """log(1 + the distance to the k-th nearest visited state), by default under a frozen random encoder.
 
     :param neighbours: k.
     :param sample_size: The number of visited states, drawn evenly from all history, that are searched.
     """
 
+    saved = ("_states",)
+
+    representation: Any = "random"
     neighbours: Size = 3
     sample_size: Size = 1024
 
     def setup(self) -> None:
         super().setup()
-        self._states = np.zeros((self.embedding_dim, 0), np.float32)
+        self._states = np.zeros((self.n_features, 0), np.float32)
 
     def score(self, batch: Transitions) -> np.ndarray:
         return self._novelty(batch.next_observations)
 
-    def _build(self) -> dict[str, nn.Module]:
-        return {"encoder": self._encoder().requires_grad_(False)}
-
-    def update(self, batch: Transitions) -> None:
-        self._remember(batch)
-        self._states = as_columns(self.embed(self._memory.subset(self.sample_size).next_observations))
+    def _train(self, steps: int, recent: Transitions | None) -> None:
+        super()._train(steps, recent)
+        self._states = as_columns(self.embed(self.memory.subset(self.sample_size).next_observations))
 
     @once_per_state
     def _novelty(self, observations: Observations) -> np.ndarray:

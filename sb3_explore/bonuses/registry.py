@@ -39,6 +39,11 @@ def bonus_names() -> list[str]:
     return sorted({*_BONUSES, *entry_points(group=ENTRY_POINT_GROUP).names})
 
 
+def class_names() -> dict[str, Callable[..., Bonus]]:
+    """The registered bonuses by the names of their classes, which is how a saved one is named."""
+    return {factory.__name__: factory for factory in _BONUSES.values() if isinstance(factory, type)}
+
+
 def make_bonus(bonus: BonusSpec, kwargs: Mapping[str, Any] | None = None) -> Bonus:
     """Build a bonus.
 
@@ -49,7 +54,7 @@ def make_bonus(bonus: BonusSpec, kwargs: Mapping[str, Any] | None = None) -> Bon
         if kwargs:
             raise ValueError("`bonus_kwargs` cannot change a bonus that is already built. Give them to its class.")
         return bonus
-    factory, own_kwargs = split_spec("bonus", bonus)
+    factory, own_kwargs = _checks.split_spec("bonus", bonus)
     if isinstance(factory, str):
         factory = bonus_factory(factory)
     made = None
@@ -62,16 +67,6 @@ def make_bonus(bonus: BonusSpec, kwargs: Mapping[str, Any] | None = None) -> Bon
     return made
 
 
-def split_spec(what: str, spec: Any) -> tuple[Any, Mapping[str, Any]]:
-    """Read ``name`` or ``{name: kwargs}``, the two forms in which RL Zoo's YAML names an object."""
-    if not isinstance(spec, Mapping):
-        return spec, {}
-    if len(spec) != 1:
-        raise ValueError(f"`{what}` as a mapping must have one key, like {{name: {{argument: value}}}}; got {spec!r}.")
-    ((name, kwargs),) = spec.items()
-    return name, kwargs or {}
-
-
 def bonus_factory(name: str) -> Any:
     """The class or function behind a registered name or a dotted path."""
     if name in _BONUSES:
@@ -80,6 +75,8 @@ def bonus_factory(name: str) -> Any:
         return entry_point.load()
     if "." in name or ":" in name:
         return _checks.imported("bonus", name)
+    if name in class_names():
+        return class_names()[name]
     raise ValueError(f"Unknown bonus {name!r}. {_checks.suggestion(name, bonus_names())}")
 
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import torch as th
 
-from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.episodes import ExactVisits
 from sb3_explore.bonuses.icm import ICM
+from sb3_explore.observations.transitions import Transitions
 
 
 @dataclass(kw_only=True, eq=False)
 class RIDE(ICM, ExactVisits):
     """How far a step moves in ICM's embedding, over the square root of the episode's visits to the state reached."""
 
+    saved = ()
+
     @th.no_grad()
     def score(self, batch: Transitions) -> np.ndarray:
-        embeddings, successors = self._embed_pairs(batch)
+        embeddings, successors = self._trainer.pair_features(batch)
         return (successors - embeddings).norm(dim=1).cpu().numpy() / np.sqrt(np.maximum(self.episodic_term(batch), 1))

@@ -3,12 +3,12 @@
 import numpy as np
 from gymnasium import spaces
 
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.hashing import CountTable, hash_rows
-from sb3_explore.bonuses.memory import Reservoir
-from sb3_explore.bonuses.metric import RangeMetric
-from sb3_explore.bonuses.observations import Observations
-from sb3_explore.bonuses.state import Stateful
+from sb3_explore.observations.batches import Observations
+from sb3_explore.observations.hashing import CountTable, hash_rows
+from sb3_explore.observations.memory import Reservoir
+from sb3_explore.observations.ranges import RangeMetric
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.state.snapshots import Stateful
 
 
 class SimHashCounts(Stateful):
@@ -17,6 +17,8 @@ class SimHashCounts(Stateful):
     Planes through the origin would cut a small space into mere sectors, so they are spread over the region seen so
     far. That region grows: each time history doubles, the planes are laid again and an even sample is recounted.
     """
+
+    saved = ("table", "_memory", "_metric", "_normals", "_positions", "_offsets", "_laid_at")
 
     def __init__(
         self, observations: spaces.Space, actions: spaces.Space, bits: int, table_size: int, rng: np.random.Generator

@@ -1,7 +1,7 @@
 """The recommended way to attach a bonus: one callback, and the env is left alone."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from sb3_explore import _checks
 from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.registry import BonusSpec
-from sb3_explore.bonuses.reward import Collected, IntrinsicReward
-from sb3_explore.callbacks.checkpoint import carries_state, resume_from, save_with
-from sb3_explore.callbacks.replay import BonusReplay
-from sb3_explore.callbacks.rollout import add_to_rollout
-from sb3_explore.callbacks.steps import RawSteps
+from sb3_explore.integration.checkpoint import carries_state, resume_from, save_with
+from sb3_explore.integration.replay import BonusReplay
+from sb3_explore.integration.rollout import add_to_rollout
+from sb3_explore.integration.steps import RawSteps
+from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
+from sb3_explore.rewards.options import SETTINGS_HINT
 
 
 class BonusCallback(BaseCallback):
@@ -25,33 +26,58 @@ class BonusCallback(BaseCallback):
 
     Logged returns and evaluations stay the task's own, and the bonus is saved inside the model's zip.
 
-    :param bonus: A registered name, a dotted path, ``{name: kwargs}``, a class or an instance.
+    :param bonus: A registered name, a dotted path, ``{name: kwargs}``, a class or an instance. By default the one
+        that the model was saved with, or else the recipe.
     :param weight: A number, an SB3 schedule or ``"bandit"``. By default the bonus's own weight, which fades to zero.
     :param bonus_kwargs: Arguments for the bonus's constructor.
     :param replay: For off-policy learners: ``"rescore"`` samples with the bonus as it is now, or use the value
         ``"stored"`` at collection. The weight is the current one either way.
-    :param resume: Take up the bonus state that the model carries, if this callback's bonus is unused.
+    :param resume: Take up the bonus state that the model carries, if this callback's bonus is unused. Arguments that
+        are left out then take their saved values.
     :param verbose: As in SB3.
-    :param options: ``scaling``, ``fade``, ``total_timesteps``, ``warmup``, ``observation_keys``, ``feature_fn`` and
-        ``seed``, which all attachments share.
+    :param scaling: ``"mean"``, ``"standardize"``, ``"return"``, ``{name: kwargs}``, or None to leave scores as they
+        are. By default the bonus's own.
+    :param fade: The shares of training (start, end) between which the weight falls to zero. True means (0.5, 0.9).
+    :param total_timesteps: The length of the whole training, over all calls of ``learn``, for a weight that fades.
+    :param warmup: The number of first steps in which the bonus learns but pays nothing.
+    :param observation_keys: The keys of a Dict observation that the bonus sees.
+    :param feature_fn: Maps a batch of observations to the array that the bonus sees. A dotted path works too.
+    :param seed: By default derived from the model's seed.
     """
 
+    @_checks.suggesting(SETTINGS_HINT)
     def __init__(
         self,
-        bonus: BonusSpec = "recipe",
+        bonus: BonusSpec | None = None,
         weight: Any = None,
         bonus_kwargs: dict[str, Any] | None = None,
         *,
-        replay: str = "rescore",
+        replay: str | None = None,
         resume: bool = True,
         verbose: int = 0,
-        **options: Any,
+        scaling: Any = "auto",
+        fade: bool | Sequence[float] | None = None,
+        total_timesteps: int | None = None,
+        warmup: int = 0,
+        observation_keys: Sequence[str] | None = None,
+        feature_fn: Callable[[Any], Any] | str | None = None,
+        seed: int | None = None,
     ) -> None:
         super().__init__(verbose)
-        self._rescore = _checks.choice("replay mode", replay, ["rescore", "stored"]) == "rescore"
         self._resume = _checks.flag("resume", resume)
-        arguments = {"bonus": bonus, "weight": weight, "bonus_kwargs": bonus_kwargs, **options}
-        self._reward = IntrinsicReward.for_attachment(BonusCallback, arguments)
+        self._reward = IntrinsicReward(
+            bonus,
+            weight,
+            bonus_kwargs,
+            replay=replay,
+            scaling=scaling,
+            fade=fade,
+            total_timesteps=total_timesteps,
+            warmup=warmup,
+            observation_keys=observation_keys,
+            feature_fn=feature_fn,
+            seed=seed,
+        )
         self._replay: BonusReplay | None = None
         self._trained: Any = None
         self._pending: list[tuple[np.ndarray, int]] = []
@@ -112,7 +138,7 @@ class BonusCallback(BaseCallback):
         self._steps.start(reward.view)
         self._pending = []
         off_policy = isinstance(model, OffPolicyAlgorithm)
-        self._replay = BonusReplay(model, reward, self._steps, self._rescore) if off_policy else None  # type: ignore[arg-type]
+        self._replay = BonusReplay(model, reward, self._steps) if off_policy else None  # type: ignore[arg-type]
         save_with(model, reward)
 
     def _on_rollout_start(self) -> None:

@@ -8,9 +8,10 @@ from scipy.special import entr
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.hashing import CountTable, hash_rows
-from sb3_explore.bonuses.observations import Observations, View, batch_size, concatenate, take
-from sb3_explore.callbacks.steps import RawSteps
+from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.batches import Observations, batch_size, concatenate, take
+from sb3_explore.observations.hashing import CountTable, hash_rows
+from sb3_explore.observations.view import View
 
 _MAX_STATES = 2**22
 

@@ -53,10 +53,15 @@ class ShiftingRewards(MovingPoint):
         self._stepped = False
         self._optima: dict[int, float] = {}
 
+    @property
+    def next_episode(self) -> int:
+        """The number of the episode that an unseeded reset begins. A saved agent goes on from there."""
+        return self._episode + self._stepped
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        episode = self._episode + self._stepped if seed is None else 0
+        episode = self.next_episode if seed is None else 0
         if options and "episode" in options:
             episode = _checks.integer("episode", options["episode"], at_least=0)
         super().reset(seed=seed)

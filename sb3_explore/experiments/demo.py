@@ -12,6 +12,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 from sb3_explore import _checks
+from sb3_explore._files import replacing
 from sb3_explore.callbacks import BonusCallback, CoverageCallback
 
 _ENV_ID, _STATES, _OPTIMUM = "sb3_explore:Explore/NineRooms-v0", 233, 43.03
@@ -27,7 +28,8 @@ def run_demo(folder: str | os.PathLike[str], steps: int = 400_000, seed: int = 1
     outcomes = Parallel(n_jobs=len(_RUNS))(delayed(_train)(bonus, steps, seed) for bonus in _RUNS.values())
     for label, outcome in zip(_RUNS, outcomes, strict=True):
         print(f"{label:11} saw {outcome['states']} of {_STATES} states; return {outcome['return']:.1f} of {_OPTIMUM}")
-    _draw(dict(zip(_RUNS, outcomes, strict=True))).savefig(path, dpi=100)
+    with replacing(path) as file:
+        _draw(dict(zip(_RUNS, outcomes, strict=True))).savefig(file, dpi=100, format="png")
     print(f"Saved {path}")
     return path
 

@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from sb3_explore import _checks
+from sb3_explore._files import replacing
 from sb3_explore.experiments import figures
 from sb3_explore.experiments.runner import fingerprint, results, run_jobs
 
@@ -48,12 +49,13 @@ def reproduce(
     verdicts: list[figures.Verdict] = module.draw(figure, records)
     stem = f"{name}-{scale}" + ("" if settings == preset else f"-{fingerprint(settings)[:8]}")
     picture = Path(folder, "figures", f"{stem}.png")
-    picture.parent.mkdir(exist_ok=True)
-    figure.savefig(picture, dpi=110)
+    with replacing(picture) as file:
+        figure.savefig(file, dpi=110, format="png")
     shown = settings | {"seeds": f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else seeds[0]}
     lines = [f"Figure {name} ({'; '.join(f'{key} {value}' for key, value in shown.items())})"]
     lines += [f"{'held' if held else 'NOT HELD'}: {claim}\n    {evidence}" for claim, held, evidence in verdicts]
-    picture.with_suffix(".txt").write_text("\n".join([*lines, ""]), encoding="utf-8")
+    with replacing(picture.with_suffix(".txt")) as file:
+        file.write("\n".join([*lines, ""]).encode())
     print(*lines, f"Wrote {picture}", sep="\n")
     return verdicts
 

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 import traceback
-import uuid
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from functools import partial
@@ -24,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from sb3_explore import _checks
+from sb3_explore._files import replacing
 
 Record = dict[str, Any]
 _Jobs = dict[str, dict[str, Any]]
@@ -79,7 +79,8 @@ def run_jobs(
         with closing(outcomes), bar:
             for key, outcome in outcomes:
                 text = _to_json({"format": _FORMAT, "function": name, "settings": pending[key], **outcome})
-                _write_atomically(directory / f"{key}.json", text)
+                with replacing(directory / f"{key}.json") as file:
+                    file.write(text.encode())
                 records[key] = json.loads(text)  # a fresh record then equals a resumed one
                 bar.update()
     return [records[key] for key in keys]
@@ -120,15 +121,6 @@ def _to_json(data: Any, sort_keys: bool = False) -> str:
         raise TypeError(f"Settings and results must be plain data (numbers, text, lists, mappings); got {value!r}.")
 
     return json.dumps(data, default=plain, sort_keys=sort_keys)
-
-
-def _write_atomically(path: Path, text: str) -> None:
-    draft = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def _finished(path: Path) -> Record | None:

@@ -1,6 +1,5 @@
 """The envs and methods of a study: their keys, their defaults, and the checks that need no model."""
 
-import inspect
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -153,11 +152,5 @@ def _described(name: str, kwargs: Mapping[str, Any]) -> str:
 
 
 def _parameters(cls: type) -> list[str]:
-    """The names that a constructor takes, following ``**kwargs`` up to the parents."""
-    names = []
-    for ancestor in cls.__mro__:
-        parameters = inspect.signature(ancestor).parameters.values()
-        names += [item.name for item in parameters if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)]
-        if not any(item.kind is item.VAR_KEYWORD for item in parameters):
-            break
-    return [name for name in dict.fromkeys(names) if not name.startswith("_")]
+    """The public names that a constructor takes, following ``**kwargs`` up to the parents."""
+    return [name for name in _checks.parameters(cls, inherited=True) or () if not name.startswith("_")]

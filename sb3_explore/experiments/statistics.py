@@ -1,13 +1,13 @@
 """Aggregates over seeds, as Agarwal et al. (2021) recommend for reinforcement learning."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import trim_mean
+from scipy.stats import bootstrap, trim_mean
 
 _RESAMPLES = 2000
-_TAILS = (0.025, 0.975)
 
 
 class Estimate(NamedTuple):
@@ -23,24 +23,27 @@ class Estimate(NamedTuple):
 
 def interquartile_mean(scores: ArrayLike) -> Any:
     """The mean without the lowest and the highest quarter of the seeds, rounded down. Seeds are on axis 0."""
-    return trim_mean(np.asarray(scores, dtype=float), 0.25, axis=0)
+    return _trimmed(np.asarray(scores, dtype=float), 0)
 
 
 def bootstrap_interval(scores: ArrayLike) -> Estimate:
     """The interquartile mean and its percentile bootstrap interval. Seeds are on axis 0."""
-    draws = _resampled_means(scores, np.random.default_rng(0))
-    return Estimate(interquartile_mean(scores), *np.quantile(draws, _TAILS, axis=0))
+    return _estimate(_trimmed, scores)
 
 
 def bootstrap_difference(scores: ArrayLike, control: ArrayLike) -> Estimate:
     """How far the interquartile mean of ``scores`` is above that of ``control``; the two are resampled apart."""
-    rng = np.random.default_rng(0)
-    draws = _resampled_means(scores, rng) - _resampled_means(control, rng)
-    return Estimate(interquartile_mean(scores) - interquartile_mean(control), *np.quantile(draws, _TAILS, axis=0))
+    return _estimate(lambda first, second, axis: _trimmed(first, axis) - _trimmed(second, axis), scores, control)
 
 
-def _resampled_means(scores: ArrayLike, rng: np.random.Generator) -> np.ndarray:
-    values = np.asarray(scores, dtype=float)
-    if len(values) < 2:
-        return np.full((_RESAMPLES, *values.shape[1:]), np.nan)
-    return interquartile_mean(values[rng.integers(len(values), size=(len(values), _RESAMPLES))])
+def _trimmed(scores: np.ndarray, axis: int) -> Any:
+    return trim_mean(scores, 0.25, axis=axis)
+
+
+def _estimate(statistic: Callable[..., Any], *samples: ArrayLike) -> Estimate:
+    arrays = [np.asarray(sample, dtype=float) for sample in samples]
+    value = statistic(*arrays, axis=0)
+    if min(map(len, arrays)) < 2:
+        return Estimate(value, value * np.nan, value * np.nan)
+    result = bootstrap(arrays, statistic, n_resamples=_RESAMPLES, method="percentile", axis=0, rng=0)
+    return Estimate(value, *result.confidence_interval)

@@ -68,7 +68,7 @@ class Study:
         """The study in a YAML file whose keys are the constructor's arguments; ``overrides`` replace the file's."""
         settings = read_study_file(path) | overrides
         for key in settings:
-            _checks.choice("key", key, list(inspect.signature(cls).parameters))
+            _checks.choice("key", key, _checks.parameters(cls) or ())
         for key in ("envs", "methods"):
             if not settings.get(key):
                 raise ValueError(f"{path} lists no `{key}`.")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from sb3_explore._files import replacing
 from sb3_explore.experiments.plots import plot_curves
 from sb3_explore.experiments.runner import Record
 from sb3_explore.experiments.settings import Method, Task
@@ -65,7 +66,8 @@ def format_table(table: pd.DataFrame, n_seeds: int) -> str:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    table.replace(r"^(\s*[-=+@])", r"'\1", regex=True).to_csv(path, index=False)
+    with replacing(path) as file:
+        table.replace(r"^(\s*[-=+@])", r"'\1", regex=True).to_csv(file, index=False)
 
 
 @mpl.rc_context({"text.parse_math": False})  # a label may hold dollar signs
@@ -79,7 +81,8 @@ def write_plot(task: Task, runs: dict[str, list[Record]], path: Path) -> None:
     axes.set(title=task.label, xlabel="env steps", ylabel="return of training episodes")
     if labels:
         axes.legend(axes.lines, labels)  # left to itself, Matplotlib hides labels that start with an underscore
-    figure.savefig(path, dpi=120)
+    with replacing(path) as file:
+        figure.savefig(file, dpi=120, format="png")
 
 
 def _scores(records: list[Record], name: str) -> list[Any]:

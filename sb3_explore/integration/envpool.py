@@ -70,7 +70,7 @@ class _EnvPoolVecEnv(VecEnv):
         dones = terminated | truncated
         if len(ended := np.flatnonzero(dones)):
             firsts = self._pool.reset(ended.astype(np.int32))[0]
-            for index, env in enumerate(ended):
+            for index, env in enumerate(ended.tolist()):
                 infos[env]["TimeLimit.truncated"] = bool(truncated[env] and not terminated[env])
                 infos[env]["terminal_observation"] = _swap_row(observations, env, firsts, index)
         return observations, rewards, dones, infos

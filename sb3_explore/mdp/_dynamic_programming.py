@@ -41,7 +41,7 @@ def expectation(model: Model, stage: int, values: np.ndarray) -> np.ndarray:
     return result.reshape(n_states, n_actions)
 
 
-def action_values(model: Model, stage: int, values: np.ndarray, gamma: float) -> np.ndarray:
+def q_values(model: Model, stage: int, values: np.ndarray, gamma: float) -> np.ndarray:
     """r + gamma p V."""
     return model.rewards[stage % len(model.rewards)] + gamma * expectation(model, stage, values)
 
@@ -67,7 +67,7 @@ def backward_induction(
     q = np.empty((horizon, *model.rewards.shape[1:]))
     values = np.zeros((horizon + 1, q.shape[1]))
     for stage in reversed(range(horizon)):
-        q[stage] = action_values(model, stage, values[stage + 1], gamma)
+        q[stage] = q_values(model, stage, values[stage + 1], gamma)
         values[stage] = state_values(stage, q[stage])
     return q, values[:-1]
 
@@ -105,7 +105,7 @@ def policy_iteration(model: Model, gamma: float, maximum: Maximum) -> tuple[np.n
         best, policy = maximum(q)
         regularization = best - (policy * q).sum(axis=1)
         values, previous = discounted_values(model, policy, gamma, regularization), values
-        q = action_values(model, 0, values, gamma)
+        q = q_values(model, 0, values, gamma)
         # In exact arithmetic no value ever falls, so the end has come when none rises by more than rounding errors do.
         if np.all(values - previous <= 1e-14 / (1 - gamma) * np.abs(values).max()):
             return q, values

@@ -9,8 +9,6 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_explore import _checks
-from sb3_explore.mdp import _outcomes
-from sb3_explore.mdp.finite import FiniteMDP
 
 _CELL_PIXELS = 16
 _CELLS_IN_ROW = 32
@@ -32,7 +30,7 @@ class FiniteMDPEnv(gym.Env):
     metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 10}  # noqa: RUF012
 
     def __init__(
-        self, mdp: FiniteMDP, horizon: int | None = None, observe_stage: bool = False, render_mode: str | None = None
+        self, mdp: Any, horizon: int | None = None, observe_stage: bool = False, render_mode: str | None = None
     ) -> None:
         horizon = mdp.horizon if horizon is None else horizon
         self.horizon = _checks.integer("horizon", horizon, at_least=1, at_most=mdp.horizon or np.inf)
@@ -50,12 +48,9 @@ class FiniteMDPEnv(gym.Env):
         self.state, self.stage = int(mdp.start.argmax()), 0
 
     @cached_property
-    def mdp(self) -> FiniteMDP:
+    def mdp(self) -> Any:
         """The exact model of the observations. With ``observe_stage`` a state is ``state * (horizon + 1) + stage``."""
-        if not self.observe_stage:
-            return self._base
-        start = np.kron(self._base.start, np.eye(1, self.horizon + 1)[0])
-        return FiniteMDP._from(_outcomes.with_stage_in_state(self._base._outcomes, self.horizon), start)
+        return self._base._with_stage_in_state(self.horizon) if self.observe_stage else self._base
 
     @property
     def initial_state_distrib(self) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from sb3_explore import _checks
 from sb3_explore.mdp import _dynamic_programming as dp
 from sb3_explore.mdp import _outcomes, _toy_text
+from sb3_explore.mdp.env import FiniteMDPEnv
 from sb3_explore.mdp.regularizers import Maximum, hard_maximum, regularized_maximum
 
 
@@ -132,7 +133,7 @@ class FiniteMDP:
         if values.shape != (self.n_states,):
             raise ValueError(f"`values` must have shape ({self.n_states},); got {values.shape}.")
         gamma = _checks.number("gamma", gamma, at_least=0, at_most=1)
-        return _maximum(regularizer, temperature)(dp.action_values(self._model, self._stage(stage), values, gamma))[0]
+        return _maximum(regularizer, temperature)(dp.q_values(self._model, self._stage(stage), values, gamma))[0]
 
     def policy_values(self, policy: Any, horizon: int | None = None, gamma: float | None = None) -> np.ndarray:
         """A policy's exact values, of shape (H, S), or (S,) with ``gamma`` alone.
@@ -172,10 +173,12 @@ class FiniteMDP:
 
     def as_env(self, horizon: int | None = None, observe_stage: bool = False) -> gym.Env:
         """This MDP as a Gymnasium env whose episodes last ``horizon`` steps. See :class:`FiniteMDPEnv`."""
-        from sb3_explore.mdp.env import FiniteMDPEnv  # which is built on this module
-
         env = FiniteMDPEnv(self, horizon, observe_stage)
         return gym.wrappers.TimeLimit(env, env.horizon)
+
+    def _with_stage_in_state(self, horizon: int) -> "FiniteMDP":
+        start = np.kron(self.start, np.eye(1, horizon + 1)[0])
+        return FiniteMDP._from(_outcomes.with_stage_in_state(self._outcomes, horizon), start)
 
     def _stage(self, stage: int) -> int:
         stage = _checks.integer("stage", stage, at_least=0, at_most=(self.horizon or np.inf) - 1)

@@ -49,15 +49,15 @@ class SparseSampling(Planner):
     def plan(self, state: Any) -> np.ndarray:
         """An estimate of the optimal Q at ``state``, of shape (A,)."""
         self._check_budget("raise `epsilon`, set `width` and `depth`")
-        return self._action_values(np.array([state]), 1)[0]
+        return self._q_values(np.array([state]), 1)[0]
 
     def act(self, state: Any) -> int:
         """The policy of Lemma 2.3: plan afresh, and take the best action."""
         q = self.plan(state)
         return int(self._rng.choice(np.flatnonzero(q == q.max())))
 
-    def _action_values(self, states: np.ndarray, level: int) -> np.ndarray:
+    def _q_values(self, states: np.ndarray, level: int) -> np.ndarray:
         def value(successors: np.ndarray) -> Any:
-            return 0.0 if level + 1 == self.depth else self._action_values(successors, level + 1).max(axis=1)
+            return 0.0 if level + 1 == self.depth else self._q_values(successors, level + 1).max(axis=1)
 
         return self._mean_returns(states, self.width, value)

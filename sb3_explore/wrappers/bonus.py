@@ -1,13 +1,16 @@
 """A bonus as a Gymnasium wrapper, for any training loop."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.observations import as_batch
+from sb3_explore import _checks
 from sb3_explore.bonuses.registry import BonusSpec
+from sb3_explore.observations.batches import as_batch
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.options import SETTINGS_HINT
 from sb3_explore.wrappers.holder import BonusHolder
 from sb3_explore.wrappers.monitor import monitored
 
@@ -25,28 +28,42 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
     :param training: Whether the bonus learns; see ``set_training``.
     :param monitor: Put a Monitor beneath, if there is none, so that SB3 reports the task's return.
     :param device: Where the bonus's networks live.
-    :param options: ``scaling``, ``fade``, ``total_timesteps``, ``warmup``, ``observation_keys``, ``feature_fn`` and
-        ``seed``, which all attachments share.
+    :param scaling: As in ``BonusCallback``, like the arguments after it. ``total_timesteps`` counts this wrapper's own
+        steps, and ``seed`` is by default derived from the first seeded reset.
     """
 
+    @_checks.suggesting(SETTINGS_HINT)
     def __init__(
         self,
         env: gym.Env,
-        bonus: BonusSpec = "recipe",
+        bonus: BonusSpec | None = None,
         weight: Any = None,
         bonus_kwargs: dict[str, Any] | None = None,
         *,
         training: bool = True,
         monitor: bool = True,
         device: str = "cpu",
-        **options: Any,
+        scaling: Any = "auto",
+        fade: bool | Sequence[float] | None = None,
+        total_timesteps: int | None = None,
+        warmup: int = 0,
+        observation_keys: Sequence[str] | None = None,
+        feature_fn: Callable[[Any], Any] | str | None = None,
+        seed: int | None = None,
     ) -> None:
-        options |= {
+        options = {
             "bonus": bonus,
             "weight": weight,
             "bonus_kwargs": bonus_kwargs,
             "training": training,
             "device": device,
+            "scaling": scaling,
+            "fade": fade,
+            "total_timesteps": total_timesteps,
+            "warmup": warmup,
+            "observation_keys": observation_keys,
+            "feature_fn": feature_fn,
+            "seed": seed,
         }
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, monitor=monitor, **options)
         gym.Wrapper.__init__(self, monitored(env, monitor, "VecBonusWrapper"))
@@ -78,9 +95,36 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
 class _NamedBonusWrapper(BonusWrapper):
     _bonus_name: str
 
+    @_checks.suggesting(SETTINGS_HINT)
     def __init__(
-        self, env: gym.Env, weight: Any = None, bonus_kwargs: dict[str, Any] | None = None, **options: Any
+        self,
+        env: gym.Env,
+        weight: Any = None,
+        bonus_kwargs: dict[str, Any] | None = None,
+        *,
+        training: bool = True,
+        monitor: bool = True,
+        device: str = "cpu",
+        scaling: Any = "auto",
+        fade: bool | Sequence[float] | None = None,
+        total_timesteps: int | None = None,
+        warmup: int = 0,
+        observation_keys: Sequence[str] | None = None,
+        feature_fn: Callable[[Any], Any] | str | None = None,
+        seed: int | None = None,
     ) -> None:
+        options: dict[str, Any] = {
+            "training": training,
+            "monitor": monitor,
+            "device": device,
+            "scaling": scaling,
+            "fade": fade,
+            "total_timesteps": total_timesteps,
+            "warmup": warmup,
+            "observation_keys": observation_keys,
+            "feature_fn": feature_fn,
+            "seed": seed,
+        }
         gym.utils.RecordConstructorArgs.__init__(self, weight=weight, bonus_kwargs=bonus_kwargs, **options)
         super().__init__(env, self._bonus_name, weight, bonus_kwargs, **options)
 

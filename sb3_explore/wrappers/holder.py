@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import MethodType
 from typing import Any
@@ -9,12 +10,16 @@ from typing import Any
 import cloudpickle
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.save_util import load_from_pkl, open_path
+from stable_baselines3.common.save_util import load_from_pkl
 from stable_baselines3.common.utils import get_device
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.base import Bonus, Transitions
-from sb3_explore.bonuses.reward import IntrinsicReward, check_format
+from sb3_explore._files import replacing
+from sb3_explore.bonuses import format_1, make_bonus
+from sb3_explore.bonuses.base import Bonus
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards import formats
+from sb3_explore.rewards.intrinsic import IntrinsicReward
 
 _LOG_EVERY = 128
 
@@ -37,7 +42,7 @@ class BonusHolder:
 
     def _hold(self, training: bool, device: str, **arguments: Any) -> None:
         self._arguments = arguments
-        reward = IntrinsicReward.for_attachment(type(self), arguments)
+        reward = IntrinsicReward(**arguments)
         if reward.weighting.follows_progress and reward.last_step is None:
             raise ValueError(
                 "A wrapper cannot see how long training is. To fade or schedule it, give `total_timesteps`."
@@ -59,10 +64,8 @@ class BonusHolder:
     def save(self, path: str | Path) -> None:
         """Write the bonus's state and this wrapper's arguments to a file. A path without a suffix gets ``.pkl``."""
         arguments = None if isinstance(self._arguments["bonus"], Bonus) else cloudpickle.dumps(self._arguments)
-        # Pickled first, so that a failure cannot destroy an earlier file.
-        data = pickle.dumps({**self._reward.state_dict(), "arguments": arguments})
-        with open_path(path, "w", suffix="pkl") as file:
-            file.write(data)
+        with replacing(path, ".pkl") as file:
+            pickle.dump({**self._reward.state_dict(), "arguments": arguments}, file)
 
     @_OnClassOrInstance
     def load(self: Any, path: str | Path, env: Any = None) -> Any:
@@ -74,14 +77,23 @@ class BonusHolder:
             raise TypeError("Call load as wrapper.load(path), or on the class with an env: Wrapper.load(path, env).")
         try:
             state = load_from_pkl(path)
-        except (pickle.UnpicklingError, EOFError) as error:
+        except (
+            pickle.UnpicklingError,
+            EOFError,
+            ValueError,
+            LookupError,
+            ImportError,
+            MemoryError,
+            OverflowError,
+        ) as error:
             raise ValueError(f"{path} is cut short, or was not written by a bonus wrapper's save().") from error
-        check_format(state)
+        formats.checked(state)
         if env is None:
             return self._reward.load_state_dict(state)
         if state.get("arguments") is None:
             raise ValueError("The saved bonus was an instance. Build the wrapper with a like one, and call its load.")
-        wrapper = self._from_arguments(env, pickle.loads(state["arguments"]))
+        read = partial(format_1.arguments, make_bonus=make_bonus) if state["format_version"] == 1 else pickle.loads
+        wrapper = self._from_arguments(env, read(state["arguments"]))
         wrapper._reward.load_state_dict(state)
         return wrapper
 

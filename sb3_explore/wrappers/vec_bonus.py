@@ -1,13 +1,15 @@
 """One bonus for all the envs of a VecEnv."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from sb3_explore.bonuses.recorder import Recorder
+from sb3_explore import _checks
 from sb3_explore.bonuses.registry import BonusSpec
+from sb3_explore.observations.recorder import Recorder
+from sb3_explore.rewards.options import SETTINGS_HINT
 from sb3_explore.wrappers.holder import BonusHolder
 from sb3_explore.wrappers.monitor import vec_monitored
 
@@ -15,20 +17,40 @@ from sb3_explore.wrappers.monitor import vec_monitored
 class VecBonusWrapper(VecEnvWrapper, BonusHolder):
     """``BonusWrapper`` for a VecEnv, with the same arguments. It goes beneath ``VecNormalize``."""
 
+    @_checks.suggesting(SETTINGS_HINT)
     def __init__(
         self,
         venv: VecEnv,
-        bonus: BonusSpec = "recipe",
+        bonus: BonusSpec | None = None,
         weight: Any = None,
         bonus_kwargs: dict[str, Any] | None = None,
         *,
         training: bool = True,
         monitor: bool = True,
         device: str = "cpu",
-        **options: Any,
+        scaling: Any = "auto",
+        fade: bool | Sequence[float] | None = None,
+        total_timesteps: int | None = None,
+        warmup: int = 0,
+        observation_keys: Sequence[str] | None = None,
+        feature_fn: Callable[[Any], Any] | str | None = None,
+        seed: int | None = None,
     ) -> None:
         super().__init__(vec_monitored(venv, monitor, "VecBonusWrapper"))
-        self._hold(training, device, bonus=bonus, weight=weight, bonus_kwargs=bonus_kwargs, **options)
+        self._hold(
+            training,
+            device,
+            bonus=bonus,
+            weight=weight,
+            bonus_kwargs=bonus_kwargs,
+            scaling=scaling,
+            fade=fade,
+            total_timesteps=total_timesteps,
+            warmup=warmup,
+            observation_keys=observation_keys,
+            feature_fn=feature_fn,
+            seed=seed,
+        )
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self._seed_bonus(seed)

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sb3_explore import BonusWrapper
-from sb3_explore.bonuses.hashing import CountTable, hash_rows
-from sb3_explore.bonuses.memory import Reservoir
-from sb3_explore.bonuses.metric import noise_coordinates
+from sb3_explore.observations.hashing import CountTable, hash_rows
+from sb3_explore.observations.memory import Reservoir
+from sb3_explore.observations.ranges import noise_coordinates
 from tests.toys import attached, path
 
 

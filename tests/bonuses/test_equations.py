@@ -34,11 +34,13 @@ def trained(name, **kwargs):
 def network(bonus, name, states):
     """A network's output on states whitened by hand."""
     whitened = np.clip((states - STATES[1:].mean(axis=0)) / STATES[1:].std(axis=0), -5, 5)
-    return bonus._networks[name]([th.tensor(whitened)]).numpy().astype(np.float64)
+    module = bonus.representation.encoder if name == "encoder" else bonus._networks[name]
+    return module([th.tensor(whitened)]).numpy().astype(np.float64)
 
 
 def rnd_errors(bonus, states):
-    return norm(network(bonus, "predictor", states) - network(bonus, "encoder", states), axis=1) ** 2
+    target = "target" if "target" in bonus._networks else "encoder"
+    return norm(network(bonus, "predictor", states) - network(bonus, target, states), axis=1) ** 2
 
 
 def visits(batch):
@@ -107,7 +109,7 @@ def test_representation_loss():
         return np.mean((0.5**3 + norm(differences, axis=1) ** 3) ** (1 / 3))
 
     expected = huber(f - successors) + 0.3 * norm(f.mean(axis=0)) ** 2 + 0.2 * np.mean(norm(f, axis=1) ** 2)
-    close(bonus._loss(HISTORY).item(), expected - 0.1 * huber(f - np.roll(f, 1, axis=0)))
+    close(bonus._trainer.representation_loss(HISTORY).item(), expected - 0.1 * huber(f - np.roll(f, 1, axis=0)))
 
 
 def test_representation_stays_finite_when_a_state_repeats():
@@ -139,7 +141,7 @@ def test_akbx_target_is_finite_where_the_kernel_underflows():
 
 def test_akbx_regression_approaches_its_target_without_moving_the_embedding():
     bonus = trained("akbx", batch_size=64, learning_rate=1e-2)
-    bonus._loss = lambda batch: th.zeros((), requires_grad=True)
+    bonus._trainer.representation_loss = lambda batch: th.zeros((), requires_grad=True)
     embeddings, loss = bonus.embed(STATES), bonus.diagnostics()["regression_loss"]
     bonus.train(60)
     assert bonus.diagnostics()["regression_loss"] < loss / 10
@@ -162,7 +164,7 @@ def test_ngu_multiplier_is_clipped_to_one_and_five():
 def test_ngu():
     bonus = trained("ngu", neighbours=3)
     bonus._error_moments.mean = np.median(errors := rnd_errors(bonus, EPISODE.next_observations))
-    f = network(bonus, "controllable", np.concatenate([EPISODE.observations[:1], EPISODE.next_observations]))
+    f = network(bonus, "encoder", np.concatenate([EPISODE.observations[:1], EPISODE.next_observations]))
     expected, all_distances = [], []
     for t in range(1, len(f)):
         distances = np.sort(norm(f[:t] - f[t], axis=1) ** 2)[:3]
@@ -198,7 +200,7 @@ def test_icm():
         network(bonus, "encoder", EPISODE.next_observations),
     )
     errors = norm(forward(bonus._networks["dynamics"], f, np.eye(2)[EPISODE.actions]) - successors, axis=1) ** 2 / 2
-    logits = forward(bonus._networks["inverse"].head, f, successors)
+    logits = forward(bonus.representation.inverse.head, f, successors)
     inverse_loss = np.mean(np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(7), EPISODE.actions])
     close(bonus.score(EPISODE), errors)
     close(bonus._loss(EPISODE).item(), 0.8 * inverse_loss + 0.2 * errors.mean())

@@ -11,7 +11,7 @@ import torch as th
 from gymnasium import spaces
 
 from sb3_explore.bonuses import make_bonus
-from sb3_explore.bonuses.reward import IntrinsicReward
+from sb3_explore.rewards.intrinsic import IntrinsicReward
 from tests.toys import BUILT_IN, attached, frozen, path, random_transitions, small_settings
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "bonuses"
@@ -134,9 +134,13 @@ def test_each_setting_has_an_effect(name):
         for field in fields(make_bonus(name))
         if (name, field.name) != ("episodic_kernel_count", "use_actions")
     ]
+    if name == "re3":  # its own representation learns nothing
+        assert not np.array_equal(*(outcome(None, representation="akbx", learning_rate=rate) for rate in (0.1, 0.2)))
+        settings = set(settings) - {"learning_rate", "batch_size", "gradient_steps", "recent_share"}
     usual = {setting: outcome(setting) for setting in (None, "table_size")}
     for setting in settings:
-        changed = outcome(setting, **{setting: OTHER_VALUES[setting]})
+        value = np.sign if setting == "representation" else OTHER_VALUES[setting]
+        changed = outcome(setting, **{setting: value})
         assert not np.array_equal(changed, usual["table_size" if setting in ("table_size", "whiten") else None]), (
             setting
         )

@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from sb3_explore import Bonus, BonusCallback, Transitions, register_bonus
 from sb3_explore.bonuses import RND, bonus_names, make_bonus, registry
-from sb3_explore.bonuses.reward import IntrinsicReward
-from sb3_explore.bonuses.weights import WeightBandit
+from sb3_explore.rewards.intrinsic import IntrinsicReward
+from sb3_explore.rewards.weights import WeightBandit
 from tests.toys import RAW, Constant, Recording, attached, frozen, path
 
 LINE = spaces.Box(-1e9, 1e9, (1,), np.float64)
@@ -170,14 +170,14 @@ def test_a_state_outside_its_space_is_refused():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade sb3_explore"),
+        ({"format_version": 3}, "Upgrade sb3_explore"),
         ({"name": "ICM"}, "saved bonus is ICM"),
         ({"spaces": "Discrete(3) and Discrete(2)"}, r"Discrete\(3\)"),
         ({"bonus": engine("rnd", bonus_kwargs={"embedding_dim": 3}).bonus.state_dict()}, "'embedding_dim': 3"),
     ],
 )
 def test_other_state_is_refused_and_nothing_changes(change, message):
-    saved, reward = engine("rnd"), engine("rnd")
+    saved, reward = engine("rnd"), engine("rnd", bonus_kwargs={"embedding_dim": 32})
     rewards(saved, np.arange(300))
     before = frozen(reward)
     with pytest.raises(ValueError, match=message):

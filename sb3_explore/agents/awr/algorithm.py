@@ -1,6 +1,6 @@
 """Advantage-weighted regression as an SB3 algorithm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, PyTorch
 from stable_baselines3.common.utils import explained_variance, obs_as_tensor
 
 from sb3_explore import _checks
+from sb3_explore._files import replacing
 from sb3_explore.agents.awr.equations import advantage_weights, lambda_returns
 from sb3_explore.agents.awr.trajectories import Trajectories
 
@@ -177,7 +178,7 @@ class AWR(OffPolicyAlgorithm):
         actor_group["lr"] = self.lr_schedule(max(self._current_progress_remaining, 0))
         critic_group["lr"] = self.critic_learning_rate
         data = Trajectories(self.replay_buffer)
-        rewards = self._rewards(data)
+        rewards = data.learner_rewards(self._vec_normalize_env)
         critic_loss = self._fit(self._critic_loss, data, self._returns(data, rewards), self.critic_steps)
         returns, values = self._returns(data, rewards), self._values(data, data.observations)
         weights = advantage_weights(returns - values, self.temperature, self.max_weight)
@@ -214,11 +215,6 @@ class AWR(OffPolicyAlgorithm):
         log_probabilities = distribution.log_prob(th.as_tensor(flat, dtype=th.float32, device=self.device))
         return -(weights * log_probabilities).mean()
 
-    def _rewards(self, data: Trajectories) -> np.ndarray:
-        normalizer = self._vec_normalize_env
-        rewards = data.rewards if normalizer is None else normalizer.normalize_reward(data.rewards)
-        return rewards + data.bonuses()
-
     def _returns(self, data: Trajectories, rewards: np.ndarray) -> np.ndarray:
         rows, next_values = data.rows, self._values(data, data.next_observations)
         returns = np.empty(rows.size, np.float32)
@@ -248,6 +244,11 @@ class AWR(OffPolicyAlgorithm):
         actions = distribution.sample().cpu().numpy().reshape(n_envs, *self.action_space.shape or ())
         space = self.action_space
         return np.clip(actions, space.low, space.high) if isinstance(space, spaces.Box) else actions, actions
+
+    def save(self, path: Any, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
+        """As SB3's ``save``, but an earlier file is replaced only once the new one is whole."""
+        with replacing(path, ".zip") as file:
+            super().save(file, exclude, include)  # type: ignore[arg-type]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []

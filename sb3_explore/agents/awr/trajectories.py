@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_explore.integration.replay import BonusReplay
 
 _CHUNK_ROWS = 1024
 
@@ -33,20 +36,21 @@ class Trajectories:
     def actions(self, rows: np.ndarray) -> np.ndarray:
         return _take(self._buffer.actions, self._buffer.action_space, rows)
 
-    def bonuses(self) -> np.ndarray:
-        """The bonus that each row earns now. A ``BonusCallback`` makes the buffer a proxy that can tell."""
-        buffer: Any = self._buffer
-        if not hasattr(buffer, "intrinsic_rewards"):
-            return np.zeros_like(self.rewards)
+    def learner_rewards(self, normalizer: VecNormalize | None) -> np.ndarray:
+        """What each row earns now, with the bonus if a ``BonusCallback`` stands in for the buffer."""
+        buffer = self._buffer
+        if not isinstance(buffer, BonusReplay):
+            return self.rewards if normalizer is None else normalizer.normalize_reward(self.rewards)
         inputs: list[Any] = [
             self.observations,
             self.actions,
             self.next_observations,
+            self.rewards.take,
             self.terminated.take,
             self.truncated.take,
         ]
         return self.evaluate(
-            lambda rows: buffer.intrinsic_rewards(*np.divmod(rows, buffer.n_envs)).astype(np.float32),
+            lambda rows: np.add(*buffer.rewards_of(*np.divmod(rows, buffer.n_envs)), dtype=np.float32),
             *([] if buffer.has_episodic else inputs),
         )
 

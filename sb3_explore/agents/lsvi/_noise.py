@@ -8,16 +8,7 @@ import numba
 import numpy as np
 from scipy.special import ndtri
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-
-
-@numba.njit(cache=True)
-def mix(state: np.uint64, word: int) -> np.uint64:
-    """Stir ``word`` into a hash, with the finaliser of SplitMix64."""
-    z = (np.uint64(state) ^ np.uint64(word)) + _GOLDEN
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+from sb3_explore._mixing import mix
 
 
 @numba.njit(cache=True)

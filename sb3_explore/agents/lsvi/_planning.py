@@ -91,7 +91,7 @@ class Plan:
         """V and the action at each observation."""
         return greedy(self._scores(stage, batch), *self._limits(stage), batch.hashes, self._key + stage)
 
-    def action_values(self, stage: int, batch: Batch) -> np.ndarray:
+    def q_values(self, stage: int, batch: Batch) -> np.ndarray:
         """Q, clipped: (n, A)."""
         return np.clip(self._scores(stage, batch), *self._limits(stage))
 

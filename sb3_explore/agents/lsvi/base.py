@@ -76,17 +76,21 @@ class LSVIAgent(EpisodicAgent):
     def _bonus(self) -> Bonus:
         """What the plan in force adds to f. It depends only on the saved state, so that loading restores the plan."""
 
-    def action_values(self, observations: Any, stage: int = 0, exploring: bool = False) -> np.ndarray:
+    def q_values(self, observations: Any, stage: int = 0, deterministic: bool = True) -> np.ndarray:
         """Q at one observation, (A,), or at a batch, (n, A).
 
         :param stage: From 0 to H - 1.
-        :param exploring: True for the values that the agent plays by, False for the estimate that it recommends by.
+        :param deterministic: True for the estimate that the agent recommends by, False for the values it plays by.
         """
         stage = _checks.integer("stage", stage, at_least=0, at_most=self.horizon - 1)
         observations, is_batch = self._reader.batch(observations)
         batch, rows = self._locate(observations)
-        values = (self._played() if exploring else self._recommended()).action_values(stage, batch)[rows]
+        values = (self._recommended() if deterministic else self._played()).q_values(stage, batch)[rows]
         return values if is_batch else values[0]
+
+    def action_values(self, observations: Any, stage: int = 0, exploring: bool = False) -> np.ndarray:
+        """Another name for ``q_values(observations, stage, deterministic=not exploring)``."""
+        return self.q_values(observations, stage, not exploring)
 
     @staticmethod
     def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:

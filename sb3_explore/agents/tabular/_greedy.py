@@ -6,17 +6,10 @@ The policy played in an episode is thereby one fixed table, which can be evaluat
 import numpy as np
 from numba import njit
 
+from sb3_explore._mixing import scramble
+
 #: Values closer than this, relative to their size, are equal. Rounding errors would otherwise break ties.
 _TIE = 1e-12
-
-
-@njit(cache=True, inline="always")
-def _scramble(key: int | np.integer) -> np.uint64:
-    """SplitMix64's mixing function."""
-    bits = np.uint64(key)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
 
 
 @njit(cache=True, inline="always")
@@ -29,7 +22,7 @@ def best_of(values: np.ndarray, stage: int, state: int | np.integer, salt: int) 
     n_ties = 0
     for value in values:
         n_ties += value >= threshold
-    rank = 0 if n_ties == 1 else np.int64(_scramble(salt + (stage << 32) + state) % np.uint64(n_ties))
+    rank = 0 if n_ties == 1 else np.int64(scramble(salt + (stage << 32) + state) % np.uint64(n_ties))
     action = -1
     while rank >= 0:
         action += 1

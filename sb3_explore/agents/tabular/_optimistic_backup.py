@@ -4,6 +4,7 @@ V is clipped and Q is not, so that clipping ties no actions. An untried action's
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -12,11 +13,33 @@ from sb3_explore.agents.tabular import _bonuses as bonuses
 from sb3_explore.agents.tabular._counts import Arrays, moments
 from sb3_explore.agents.tabular._greedy import best_of
 
-#: (the bonus's kind, its scale, delta, its logarithm, gamma, the reward that counts as 0, the difference that counts
-#: as 1, and the multiple of H - h + 1 at which V is clipped)
-Settings = tuple[int, float, float, float, float, float, float, float]
-#: (a, b, c, d, e) in Q = a + b (H - h + 1) + c p V + sqrt(d Var(V) + e). None of them depends on the stage.
-Terms = tuple[float, float, float, float, float]
+
+class Settings(NamedTuple):
+    """What a backup depends on, besides the counts."""
+
+    kind: int
+    scale: float
+    delta: float
+    log_term: float
+    gamma: float
+    #: The reward that counts as 0.
+    low: float
+    #: The difference of rewards that counts as 1.
+    width: float
+    #: The multiple of H - h + 1 at which V is clipped.
+    hope: float
+
+
+class Terms(NamedTuple):
+    """Q = constant + per_step (H - h + 1) + carried p V + sqrt(per_variance Var(V) + reward_noise), at any stage."""
+
+    constant: float
+    per_step: float
+    carried: float
+    per_variance: float
+    reward_noise: float
+
+
 #: (the size of each slot, successors, probabilities)
 Slots = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -27,22 +50,24 @@ def _terms(n: float, mean: float, variance: float, horizon: int, n_pairs: int, s
     kind, scale, delta, log_term, gamma, low, width, hope = settings
     reward = (mean - low) / width
     if n == 0:
-        return np.inf, 0.0, 0.0, 0.0, 0.0
+        return Terms(np.inf, 0.0, 0.0, 0.0, 0.0)
     if kind == bonuses.EMPIRICAL:
         unseen = min(scale * bonuses.unseen_share(n), 1.0)
         spread, slope = bonuses.empirical_bonus(n, log_term)
         spread, slope = scale**2 * spread, scale * slope + unseen * hope
-        return (1 - unseen) * reward, slope, (1 - unseen) * gamma, spread * gamma**2, spread * variance / width**2
+        seen = 1 - unseen
+        return Terms(seen * reward, slope, seen * gamma, spread * gamma**2, spread * variance / width**2)
     if kind == bonuses.SIMPLIFIED:
-        return reward + scale * bonuses.simplified_bonus(n, 0.0), scale / n, gamma, 0.0, 0.0
+        return Terms(reward + scale * bonuses.simplified_bonus(n, 0.0), scale / n, gamma, 0.0, 0.0)
     if kind == bonuses.HOEFFDING:
         reward += scale * bonuses.hoeffding_bonus(n, horizon, n_pairs, delta)
-    return reward, 0.0, gamma, 0.0, 0.0
+    return Terms(reward, 0.0, gamma, 0.0, 0.0)
 
 
 @njit(cache=True)
-def _action_value(terms: Terms, ceiling: float, mean: float, variance: float) -> float:
-    return terms[0] + terms[1] * ceiling + terms[2] * mean + math.sqrt(terms[3] * variance + terms[4])
+def _q_value(terms: Terms, ceiling: float, mean: float, variance: float) -> float:
+    deviation = math.sqrt(terms.per_variance * variance + terms.reward_noise)
+    return terms.constant + terms.per_step * ceiling + terms.carried * mean + deviation
 
 
 @njit(cache=True)
@@ -50,7 +75,7 @@ def _bernstein(arrays: Arrays, row: int, stage: int, values: np.ndarray, n_actio
     visits, _, spans, successors, _, probabilities = arrays
     if visits[row] == 0:
         return 0.0
-    scale, log_term = settings[1], settings[3]
+    scale, log_term = settings.scale, settings.log_term
     horizon, n_states = len(values) - 1, values.shape[1] - 1
     first_later_row = (stage + 1) * n_states * n_actions % len(visits)
     correction = 0.0
@@ -86,11 +111,11 @@ def optimistic_backup(
                 terms = _terms(float(visits[row]), rewards[row, 0], rewards[row, 1], horizon, n_pairs, settings)
                 a[i], b[i], c[i], d[i], e[i] = terms
         _all_moments(slots, values[stage + 1], means[: len(rows)], squares[: len(rows)])
-        _all_action_values((a, b, c, d, e), ceilings[stage], means, squares, results[: len(rows)])
-        if settings[0] == bonuses.BERNSTEIN:
+        _all_q_values((a, b, c, d, e), ceilings[stage], means, squares, results[: len(rows)])
+        if settings.kind == bonuses.BERNSTEIN:
             for i, row in enumerate(rows):
                 results[i] += _bernstein(arrays, row, stage, values, n_actions, settings)
-        _store(results, places, states, settings[7] * ceilings[stage], q[stage], values[stage])
+        _store(results, places, states, settings.hope * ceilings[stage], q[stage], values[stage])
 
 
 @njit(cache=True)
@@ -142,13 +167,13 @@ def _all_moments(slots: Slots, later: np.ndarray, means: np.ndarray, squares: np
 
 
 @njit(cache=True)
-def _all_action_values(
+def _all_q_values(
     terms: tuple[np.ndarray, ...], ceiling: float, means: np.ndarray, squares: np.ndarray, results: np.ndarray
 ) -> None:
     a, b, c, d, e = terms
     for i in range(len(results)):
         variance = max(squares[i] - means[i] * means[i], 0.0)
-        results[i] = _action_value((a[i], b[i], c[i], d[i], e[i]), ceiling, means[i], variance)
+        results[i] = _q_value(Terms(a[i], b[i], c[i], d[i], e[i]), ceiling, means[i], variance)
 
 
 @njit(cache=True)
@@ -183,8 +208,8 @@ def look_ahead(
         row = ((stage * n_states + state) * n_actions + action) % len(visits)
         terms = _terms(float(visits[row]), rewards[row, 0], rewards[row, 1], horizon, n_states * n_actions, settings)
         mean, variance = moments(arrays, row, values[stage + 1])
-        q[action] = _action_value(terms, ceilings[stage], mean, variance)
-        if settings[0] == bonuses.BERNSTEIN:
+        q[action] = _q_value(terms, ceilings[stage], mean, variance)
+        if settings.kind == bonuses.BERNSTEIN:
             q[action] += _bernstein(arrays, row, stage, values, n_actions, settings)
     return best_of(q, stage, state, salt)
 

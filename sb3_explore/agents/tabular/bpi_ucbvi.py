@@ -32,7 +32,7 @@ def bracketing_backup(
     horizon, n_states, n_actions = q.shape
     visits, means = arrays[:2]
     upper, lower, gap = np.zeros((3, n_states + 1))
-    terms, gaps = np.empty((n_states, n_actions, 2)), np.empty(n_actions)
+    (beta, beta_star), gaps = np.empty((2, n_states, n_actions)), np.empty(n_actions)
     for stage in range(horizon - 1, -1, -1):
         layer, later_upper, later_lower, later_gap = stage % len(seen), upper, lower, gap
         upper, lower, gap = np.full((3, n_states + 1), float(horizon))
@@ -46,10 +46,11 @@ def bracketing_backup(
                 if visits[row] == 0:
                     continue
                 if stage == horizon - 1 or len(seen) > 1:
-                    terms[state, action] = thresholds(visits[row], horizon, n_states, n_actions, delta)
+                    pair = thresholds(visits[row], horizon, n_states, n_actions, delta)
+                    beta[state, action], beta_star[state, action] = pair
                 (above, variance), below = moments(arrays, row, later_upper), expected(arrays, row, later_lower)
-                deviation = scale * math.sqrt(variance * terms[state, action, 1])
-                remainder = scale * horizon**2 * terms[state, action, 0]
+                deviation = scale * math.sqrt(variance * beta_star[state, action])
+                remainder = scale * horizon**2 * beta[state, action]
                 bonus = 3 * deviation + 14 * remainder + (above - below) / horizon
                 reward = (means[row, 0] - low) / width
                 q[stage, state, action] = reward + above + bonus

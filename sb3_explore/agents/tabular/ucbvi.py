@@ -54,13 +54,17 @@ class UCBVI(OptimisticAgent):
     def _build(self) -> None:
         super()._build()
         self._settings = self._current_settings()
-        self._action_values = np.empty(self.n_actions)
+        self._q_values = np.empty(self.n_actions)
 
     def _current_settings(self) -> Settings:
         # Bernstein's T is the length of the run. The steps up to this episode's end stand in, so that a run can go on.
         steps = self._n_updates + self.horizon
         union = 5 * self.n_states * self.n_actions * steps / self.delta if self.bonus == "bernstein" else 1 + steps
-        return KINDS[self.bonus], float(self.bonus_scale), self.delta, math.log(union), self.gamma, *self._units()
+        kind, scale = KINDS[self.bonus], float(self.bonus_scale)
+        return Settings(kind, scale, self.delta, math.log(union), self.gamma, *self._units())
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state | {"_settings": Settings(*state["_settings"])})
 
     def _units(self) -> tuple[float, float, float]:
         return *self._reward_scale(), self._hope() if self.bonus == "empirical" else 1.0
@@ -73,27 +77,27 @@ class UCBVI(OptimisticAgent):
             optimistic_backup(self._counts.arrays, self._seen, self._ceilings, self._settings, self._q, self._values)
 
     def _follow_rewards(self) -> None:
-        units = self._units()
-        if units != self._settings[5:]:  # bounds under the old range of rewards are bounds no longer
-            self._settings = (*self._settings[:5], *units)
+        (low, width, hope), old = self._units(), self._settings
+        if (low, width, hope) != (old.low, old.width, old.hope):  # bounds under the old range are bounds no longer
+            self._settings = old._replace(low=low, width=width, hope=hope)
             self._set_scale()
-            self._values[:, :-1] = self._settings[-1] * self._ceilings[:, None]
+            self._values[:, :-1] = self._settings.hope * self._ceilings[:, None]
 
     def _act(self, observation: int, stage: int) -> int:
         if not self.real_time:
             return greedy_action(self._q, stage, observation, self._salt)
         if not self.stage_dependent:  # pooled counts hold this episode's rewards
             self._follow_rewards()
-        arrays, values, q = self._counts.arrays, self._values, self._action_values
+        arrays, values, q = self._counts.arrays, self._values, self._q_values
         action = look_ahead(arrays, values, self._ceilings, self._settings, q, stage, observation, self._salt)
         # Bounds that hold may only fall (Efroni et al. 2019). Values that are no bounds must be able to recover.
         is_bound = self.bonus in ("hoeffding", "bernstein")
-        cap = values[stage, observation] if is_bound else self._settings[-1] * self._ceilings[stage]
+        cap = values[stage, observation] if is_bound else self._settings.hope * self._ceilings[stage]
         values[stage, observation] = min(cap, q[action])
         return action
 
     def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
         if deterministic or not self.real_time:
             return super()._predict(observations, stages, deterministic)
-        arrays, values, q = self._counts.arrays, self._values, self._action_values
+        arrays, values, q = self._counts.arrays, self._values, self._q_values
         return look_ahead_batch(arrays, values, self._ceilings, self._settings, q, stages, observations, self._salt)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 from sklearn.manifold import TSNE
 
-from sb3_explore.bonuses.adjacency import AdjacencyBonus
+from sb3_explore.bonuses.embedding import EmbeddingBonus
 from sb3_explore.envs.nine_rooms import NineRooms
 from sb3_explore.experiments.figures import Verdict
 from sb3_explore.experiments.figures._nine_rooms import akbx_on_random_walks
@@ -27,7 +27,7 @@ def run(seed: int, gradient_steps: int) -> dict[str, Any]:
     bonus, _ = akbx_on_random_walks(_EPISODES, True, seed)
     states = np.arange(len(NineRooms().cells))
     before = bonus.embed(states)
-    AdjacencyBonus._train(bonus, gradient_steps, None)  # f alone: AKBX's own step would fit g as well
+    EmbeddingBonus._train(bonus, gradient_steps, None)  # f alone: AKBX's own step would fit g as well
     return {"before": before, "after": bonus.embed(states)}
 
 

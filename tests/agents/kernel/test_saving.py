@@ -96,3 +96,13 @@ if __name__ == "__main__":
             sample = trained(case)
             sample.save(FIXTURES / f"{case}.zip")
             np.save(FIXTURES / f"{case}.npy", behaviour(sample))
+
+
+@pytest.mark.parametrize("same_env", [True, False])
+def test_a_loaded_agent_finds_a_changing_env_where_it_left_it(same_env, tmp_path):
+    def make():
+        return gym.make("Explore/ShiftingRewards-v0", phase_length=2, horizon=3)
+
+    RSKeRNS("KernelPolicy", env := make(), seed=0).learn(3 * 4).save(tmp_path / "agent")
+    agent = RSKeRNS.load(tmp_path / "agent", env if same_env else make()).learn(1)
+    assert agent.env.reset_infos[0]["phase"] == 2

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.registry import split_spec
-from sb3_explore.bonuses.state import Stateful
+from sb3_explore.state.snapshots import Stateful
 
 _DEFAULT_FADE = (0.5, 0.9)
 
@@ -23,7 +22,7 @@ class WeightBandit(Stateful):
     :param exploration: The size of the optimism, with returns rescaled to [0, 1] over the window.
     """
 
-    _rebuilt = frozenset({"_arms", "_block", "_window", "_exploration"})
+    saved = ("multiple", "_history", "_steps", "_episodes", "_total")
 
     def __init__(
         self, arms: Sequence[float] = (1, 3, 0.3, 0), block: int = 8192, window: int = 16, exploration: float = 0.5
@@ -68,7 +67,7 @@ class Weight:
         self.bandit: WeightBandit | None = None
         self.schedule: Callable[[float], float] | None = None
         self._constant: float | None = None
-        name, kwargs = split_spec("weight", weight)
+        name, kwargs = _checks.split_spec("weight", weight)
         if name == "bandit":
             self.bandit = WeightBandit(**_checks.keywords(WeightBandit, kwargs))
         elif callable(weight):
@@ -96,6 +95,8 @@ class Weight:
 
 
 def _checked_fade(fade: Any) -> tuple[float, float]:
+    if not isinstance(fade, list | tuple):
+        raise ValueError(f"`fade` must be True, False, or two shares of training, like (0.5, 0.9); got {fade!r}.")
     shares = _checks.sequence("fade", fade, lambda name, share: _checks.number(name, share, at_least=0, at_most=1))
     if len(shares) != 2 or shares[0] >= shares[1]:
         raise ValueError(f"`fade` must be True, False, or the rising shares of training (start, end); got {fade!r}.")

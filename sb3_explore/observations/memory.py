@@ -5,9 +5,9 @@ import math
 import numpy as np
 from gymnasium import spaces
 
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.observations import leaves, map_leaves, take
-from sb3_explore.bonuses.state import Stateful
+from sb3_explore.observations.batches import leaves, map_leaves, take
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.state.snapshots import Stateful
 
 MAX_BYTES = 2**31
 _DEFAULT_BYTES = 2**25
@@ -19,6 +19,8 @@ class Reservoir(Stateful):
 
     :param capacity: The most to hold. By default 16,384, or fewer if those would take over 32 MiB.
     """
+
+    saved = ("capacity", "seen", "_rng", "_rows")
 
     def __init__(
         self, observations: spaces.Space, actions: spaces.Space, capacity: int | None, rng: np.random.Generator

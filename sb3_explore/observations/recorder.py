@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.observations import Observations, as_batch, batch_size, concatenate, leaves
+from sb3_explore.observations.batches import Observations, as_batch, batch_size, concatenate, leaves
+from sb3_explore.observations.transitions import Transitions
 
 
 class Recorder:

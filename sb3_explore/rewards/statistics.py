@@ -5,7 +5,7 @@ from collections import deque
 import numba
 import numpy as np
 
-from sb3_explore.bonuses.scaling import RecentMoments
+from sb3_explore.state.moments import RecentMoments
 
 
 @numba.njit(cache=True)

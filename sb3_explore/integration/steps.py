@@ -9,8 +9,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
-from sb3_explore.bonuses.observations import Observations, View
-from sb3_explore.bonuses.recorder import Recorder
+from sb3_explore.observations.batches import Observations
+from sb3_explore.observations.recorder import Recorder
+from sb3_explore.observations.view import View
 
 _RAW_TERMINAL = "raw_terminal_observation"
 

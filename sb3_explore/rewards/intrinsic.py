@@ -1,9 +1,10 @@
 """From transitions to rewards: the one path through score, scaling and weight that all attachments share."""
 
-import inspect
+import copy
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,29 +12,29 @@ import torch as th
 from gymnasium import spaces
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.episodes import Episodes, EpisodicBonus
-from sb3_explore.bonuses.observations import View, holds_arrays
-from sb3_explore.bonuses.registry import BonusSpec, make_bonus
-from sb3_explore.bonuses.scaling import RecentMoments, make_scaling
-from sb3_explore.bonuses.settings import BuiltInBonus
-from sb3_explore.bonuses.state import restore, snapshot
-from sb3_explore.bonuses.statistics import RewardStatistics
-from sb3_explore.bonuses.weights import Weight
+from sb3_explore.bonuses.registry import BonusSpec, class_names, make_bonus
+from sb3_explore.observations.batches import holds_arrays, leaves
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.observations.view import View
+from sb3_explore.rewards import formats
+from sb3_explore.rewards.options import Options, feature_probe, warn_of_other_features
+from sb3_explore.rewards.scaling import make_scaling
+from sb3_explore.rewards.statistics import RewardStatistics
+from sb3_explore.rewards.weights import Weight
+from sb3_explore.state.moments import RecentMoments
+from sb3_explore.state.snapshots import restore, snapshot, unchanged_on_error
 
-FORMAT_VERSION = 1
 _SEED_STREAM = 0xB0
+# A large rollout of images would otherwise be turned into floats all at once.
+_SCORED_BYTES = 2**23
 
 
-def check_format(state: Any) -> None:
-    """Refuse what is not a stored state that this release can read."""
-    if not isinstance(state, dict) or "format_version" not in state:
-        raise ValueError("This is not the saved state of a bonus. Give the file that a wrapper's save() wrote.")
-    if state["format_version"] > FORMAT_VERSION:
-        raise ValueError(
-            f"The bonus was saved in format version {state['format_version']}, newer than this release reads "
-            f"({FORMAT_VERSION}). Upgrade sb3_explore."
-        )
+class Rewards(NamedTuple):
+    """The two parts of what a learner is paid. An attachment hands them over apart, and a learner may add them."""
+
+    task: np.ndarray
+    bonus: np.ndarray
 
 
 class Collected(NamedTuple):
@@ -45,73 +46,37 @@ class Collected(NamedTuple):
 
 
 class IntrinsicReward:
-    """A bonus with its scaling, weight and statistics. Every attachment takes these arguments.
+    """A bonus with its scaling, weight and statistics. The arguments are those of ``BonusCallback``."""
 
-    :param bonus: A registered name, a dotted path, ``{name: kwargs}``, a class or an instance.
-    :param weight: A number, which stays constant unless ``fade`` or ``total_timesteps`` is given; an SB3 schedule
-        of the remaining progress; or ``"bandit"``. By default the bonus's own weight, fading.
-    :param bonus_kwargs: Arguments for the bonus's constructor.
-    :param scaling: ``"mean"``, ``"standardize"``, ``"return"``, ``{name: kwargs}``, or None to leave scores as they
-        are. By default the bonus's own.
-    :param fade: The shares of training (start, end) between which the weight falls to zero. True means (0.5, 0.9).
-    :param total_timesteps: The length of the whole training, over all calls of ``learn``, in this attachment's steps.
-    :param warmup: The number of first steps in which the bonus learns but pays nothing.
-    :param observation_keys: The keys of a Dict observation that the bonus sees.
-    :param feature_fn: Maps a batch of observations to the array that the bonus sees. A dotted path works too.
-    :param seed: By default derived from the seed of the model, or of the env.
-    """
+    #: The step at which training ends, if it is known.
+    last_step: int | None
 
     def __init__(
         self,
-        bonus: BonusSpec = "recipe",
+        bonus: BonusSpec | None = None,
         weight: Any = None,
         bonus_kwargs: dict[str, Any] | None = None,
         *,
-        scaling: Any = "auto",
-        fade: bool | Sequence[float] | None = None,
-        total_timesteps: int | None = None,
-        warmup: int = 0,
-        observation_keys: Sequence[str] | None = None,
-        feature_fn: Callable[[Any], Any] | str | None = None,
         seed: int | None = None,
+        **options: Any,
     ) -> None:
-        self.bonus = make_bonus(bonus, bonus_kwargs)
-        self.weighting = Weight(weight, fade, has_total=total_timesteps is not None)
-        self._scaling_name, self._scaling = make_scaling(self.bonus.default_scaling if scaling == "auto" else scaling)
-        self._total = (
-            None if total_timesteps is None else _checks.integer("total_timesteps", total_timesteps, at_least=1)
-        )
-        self._warmup = _checks.integer("warmup", warmup, at_least=0)
-        self._keys = [observation_keys] if isinstance(observation_keys, str) else observation_keys
-        self._feature_fn = _checks.imported("feature_fn", feature_fn)
-        if not (feature_fn is None or callable(self._feature_fn)):
-            raise TypeError(f"`feature_fn` must be a function or its dotted path; got {feature_fn!r}.")
+        self._stated = Options(weight, **options).checked()
         self._seed = None if seed is None else _checks.integer("seed", seed, at_least=0)
+        self._names_bonus = bonus is not None or bool(bonus_kwargs)
+        self.bonus = make_bonus("recipe" if bonus is None else bonus, bonus_kwargs)
+        self._default_weights = self.bonus.default_weight, self.bonus.default_off_policy_weight
+        self._off_policy = False
+        self._apply(self._stated)
 
         #: The schedule's clock: all transitions collected, over every ``learn`` and load.
         self.steps = 0
-        #: The step at which training ends, if it is known.
-        self.last_step = self._total
-        self._default_weight = self.bonus.default_weight
-        # A built-in bonus checks its own settings on loading; another would silently get the saved ones.
-        given = {} if isinstance(self.bonus, BuiltInBonus) else bonus_kwargs or {}
+        # A bonus with declared settings checks them on loading; another would silently get the saved ones.
+        given = {} if self.bonus._declares_state() and self.bonus._fields() else bonus_kwargs or {}
         self._plain_kwargs = {key: value for key, value in given.items() if type(value) in (bool, int, float, str)}
         self._queue: list[Transitions] = []
         self._queued = 0
         self._scores = RecentMoments(2048)
         self._statistics = RewardStatistics()
-
-    @classmethod
-    def for_attachment(cls, attachment: type, arguments: dict[str, Any]) -> "IntrinsicReward":
-        """Build it from an attachment's arguments, naming any that is unknown."""
-        known = list({**inspect.signature(attachment).parameters, **inspect.signature(cls).parameters})
-        known = [name for name in known if name not in ("env", "venv", "options")]
-        for name in arguments.keys() - known:
-            raise TypeError(
-                f"{attachment.__name__} has no argument {name!r}. {_checks.suggestion(name, known)} "
-                "The bonus's own settings go in `bonus_kwargs`."
-            )
-        return cls(**arguments)
 
     @property
     def unused(self) -> bool:
@@ -121,7 +86,8 @@ class IntrinsicReward:
     @property
     def weight(self) -> float:
         """The current weight."""
-        return self.weighting(self._default_weight, self._progress())
+        usual, off_policy = self._default_weights
+        return self.weighting((self._off_policy and off_policy) or usual, self._progress())
 
     def attach(
         self,
@@ -136,17 +102,16 @@ class IntrinsicReward:
         """Bind the bonus to an env's spaces. One that has already learnt is only checked against them."""
         if not holds_arrays(action_space):
             raise ValueError(f"A bonus cannot read the action space {action_space}. Use Gymnasium's TransformAction.")
-        view = View(observation_space, self._keys or default_keys, self._feature_fn)
         # A child of the seed: the seed itself would repeat the policy's random numbers.
         child = np.random.SeedSequence(seed if self._seed is None else self._seed, spawn_key=[_SEED_STREAM])
-        self.bonus._bind(view, action_space, child, device)
-        self.view = view
-        self._default_weight = (off_policy and self.bonus.default_off_policy_weight) or self.bonus.default_weight
+        self._bind = partial(self._bind_to, observation_space, action_space, default_keys, child, device)
+        self._off_policy = off_policy
+        self._bind()
 
     def plan(self, steps_left: int) -> None:
         """Say how many more steps training takes. ``total_timesteps`` overrules it."""
         extends = self.last_step is not None and self.steps >= self.last_step
-        self.last_step = self._total or self.steps + steps_left
+        self.last_step = self.options.total_timesteps or self.steps + steps_left
         fade = self.weighting.fade
         if steps_left and fade and self._progress() > fade[0] and (extends or self._progress() >= fade[1]):
             warnings.warn(
@@ -164,15 +129,15 @@ class IntrinsicReward:
     def collect(self, batch: Transitions, task_rewards: np.ndarray, learn: bool = True) -> Collected:
         """Score new transitions, then learn from them. Their rows go through the envs, step after step."""
         if self._episodes is not None:
-            batch = replace(batch, episodic=self._episodes.track(batch))
+            batch = replace(batch, episodic=self._episodes.track(batch, learn))
         scores, weight = self._score(batch), self.weight
         if learn:
             self._scaling.update(scores.reshape(-1, self._n_envs))
             self._scores.update(scores)
         # Frozen before its first step, a scaling has nothing to scale by.
         scaled = self._scaling(scores) if learn or self.steps or not self._scaling_name else np.zeros(len(batch))
-        if self.steps < self._warmup:
-            scaled = np.where(self.steps + np.arange(len(batch)) < self._warmup, 0, scaled)
+        if self.steps < self.options.warmup:
+            scaled = np.where(self.steps + np.arange(len(batch)) < self.options.warmup, 0, scaled)
         rewards = weight * scaled
         returns = self._statistics.update(task_rewards, rewards, batch.terminated | batch.truncated)
         if learn:
@@ -189,7 +154,7 @@ class IntrinsicReward:
     def rescore(self, batch: Transitions) -> np.ndarray:
         """The reward that replayed transitions earn now. It changes nothing."""
         weight = self.weight
-        if weight == 0 or self.steps <= self._warmup:
+        if weight == 0 or self.steps <= self.options.warmup:
             return np.zeros(len(batch))
         return weight * self._scaling(self._score(batch))
 
@@ -209,7 +174,10 @@ class IntrinsicReward:
     def state_dict(self) -> dict[str, Any]:
         """Everything that was learnt, as builtins and NumPy arrays. Running episodes are not kept."""
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": formats.FORMAT_VERSION,
+            "options": self.options.stored() | {"fade": self.weighting.fade or False},
+            "default_weights": self._default_weights,
+            "probe": feature_probe(self.view),
             "name": type(self.bonus).__name__,
             "spaces": self.bonus._spaces(),
             # As an array, it keeps SB3 from saving this dict as JSON, which would change its types.
@@ -223,26 +191,72 @@ class IntrinsicReward:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take up a stored state, or refuse it before anything changes."""
-        check_format(state)
-        if state["name"] != type(self.bonus).__name__:
-            raise ValueError(f"The saved bonus is {state['name']}, not {type(self.bonus).__name__}. Name the same one.")
+        state, before = formats.checked(state), dict(vars(self))
+        try:
+            self._take_up(state)
+        except BaseException:
+            vars(self).update(before)
+            if self.unused and self.bonus._view is not self.view:
+                self._bind()
+            raise
+
+    def _take_up(self, state: dict[str, Any]) -> None:
+        """Only the last step changes an object that was here before."""
+        options, bonus = self._stated.over(state["options"]), self.bonus
+        if state["name"] != type(bonus).__name__:
+            if self._names_bonus or not self.unused or state["name"] not in class_names():
+                raise ValueError(f"The saved bonus is {state['name']}, not {type(bonus).__name__}. Name the same one.")
+            self.bonus = make_bonus(state["name"], state["kwargs"])
+        self._apply(replace(options, scaling=state["scaling"][0]) if options.scaling == "auto" else options)
+        self.options = options
+        if self.bonus is not bonus or (options.observation_keys, options.feature_fn) != self._viewed:
+            self._bind()
         self.bonus._check_spaces(state["spaces"], "The saved bonus")
         if state["scaling"][0] != self._scaling_name:
             raise ValueError(f"The saved bonus has scaling={state['scaling'][0]!r}. Give the same.")
         if self._plain_kwargs and self._plain_kwargs != state["kwargs"]:
             raise ValueError(f"The saved bonus has other settings: {state['kwargs']}. Give the same in `bonus_kwargs`.")
-        self.bonus.load_state_dict(state["bonus"])
-        self.steps, self.bonus._untouched = int(state["steps"]), False
+        warn_of_other_features(self.view, state["probe"])
+        self._default_weights = state["default_weights"] or (
+            self.bonus.default_weight,
+            self.bonus.default_off_policy_weight,
+        )
+        self.steps, self._plain_kwargs = int(state["steps"]), state["kwargs"]
         restore(self._scaling, state["scaling"][1])
         if state["bandit"] is not None and self.weighting.bandit is not None:
             restore(self.weighting.bandit, state["bandit"])
         self._queue = [] if state["queue"] is None else [Transitions(**state["queue"])]
         self._queued = sum(map(len, self._queue))
+        with unchanged_on_error(self.bonus):
+            self.bonus.load_state_dict(state["bonus"])
+        self.bonus._untouched = False
+        if self.bonus is not bonus and hasattr(self, "_n_envs"):
+            self.start_episodes(self._n_envs)
+
+    def _apply(self, options: Options) -> None:
+        #: The options in force, which after loading include the saved ones.
+        self.options = options
+        self.weighting = Weight(options.weight, options.fade, has_total=options.total_timesteps is not None)
+        scaling = self.bonus.default_scaling if options.scaling == "auto" else options.scaling
+        self._scaling_name, self._scaling = make_scaling(scaling)
+        self.last_step = options.total_timesteps
+
+    def _bind_to(
+        self, space: spaces.Space, actions: spaces.Space, default_keys: Any, seed: np.random.SeedSequence, device: Any
+    ) -> None:
+        self._viewed = keys, feature_fn = self.options.observation_keys, self.options.feature_fn
+        view = View(space, keys or default_keys, feature_fn)  # type: ignore[arg-type]
+        # A copy, since spawning from a seed changes it.
+        self.bonus._bind(view, actions, copy.deepcopy(seed), device)
+        self.view = view
 
     def _progress(self) -> float:
         return min(1.0, self.steps / self.last_step) if self.last_step else 0.0
 
     def _score(self, batch: Transitions) -> np.ndarray:
+        rows = max(64, _SCORED_BYTES * len(batch) // max(1, sum(each.nbytes for each in leaves(batch.observations))))
+        if len(batch) > rows:
+            return np.concatenate([self._score(batch[start : start + rows]) for start in range(0, len(batch), rows)])
         scores = np.array(self.bonus.score(batch), dtype=np.float64)
         name = type(self.bonus).__name__
         if scores.shape not in ((len(batch),), (len(batch), 1)):

@@ -8,11 +8,11 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from sb3_explore.bonuses.base import Transitions
 from sb3_explore.bonuses.episodes import EpisodicBonus
-from sb3_explore.bonuses.observations import take
-from sb3_explore.bonuses.reward import Collected, IntrinsicReward
-from sb3_explore.callbacks.steps import RawSteps
+from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.batches import take
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward, Rewards
 
 
 class _IndexSpy:
@@ -28,12 +28,10 @@ class _IndexSpy:
 
 
 class BonusReplay:
-    """Stands in for the replay buffer while the learner trains, and adds the bonus to what is sampled.
+    """Stands in for the replay buffer while the learner trains, and adds the bonus to what is sampled."""
 
-    :param rescore: Score samples again, instead of using the value that they earned when they were collected.
-    """
-
-    def __init__(self, model: OffPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, rescore: bool) -> None:
+    def __init__(self, model: OffPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps) -> None:
+        rescore = reward.options.replay != "stored"
         assert model.replay_buffer is not None
         self.buffer: ReplayBuffer = model.replay_buffer
         self._model, self._reward, self._steps, self._rescore = model, reward, steps, rescore
@@ -80,13 +78,16 @@ class BonusReplay:
             )
         rows, envs = (np.concatenate(indices) for indices in zip(*spy.reads, strict=True))
         bonuses = (
-            self._n_step_sums(rows, envs)
-            if isinstance(self.buffer, NStepReplayBuffer)
-            else self.intrinsic_rewards(rows, envs)
+            self._n_step_sums(rows, envs) if isinstance(self.buffer, NStepReplayBuffer) else self._bonuses(rows, envs)
         )
         return samples._replace(rewards=samples.rewards + samples.rewards.new_tensor(bonuses).view_as(samples.rewards))
 
-    def intrinsic_rewards(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
+    def rewards_of(self, rows: np.ndarray, envs: np.ndarray) -> Rewards:
+        """What the given slots of the buffer earn now, for a learner that reads the buffer without ``sample``."""
+        task, normalizer = self.buffer.rewards[rows, envs], self._model.get_vec_normalize_env()
+        return Rewards(task if normalizer is None else normalizer.normalize_reward(task), self._bonuses(rows, envs))
+
+    def _bonuses(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """The bonus of the given slots of the buffer, at the current weight."""
         rows, envs = np.broadcast_arrays(rows, envs)
         weight = self._reward.weight
@@ -105,7 +106,7 @@ class BonusReplay:
         stops = (buffer.dones[rows, envs] > 0) | (rows == (buffer.pos - 1) % buffer.buffer_size)
         inside = stops.cumsum(axis=1) == stops
         bonuses = np.zeros(rows.shape)
-        bonuses[inside] = self.intrinsic_rewards(rows[inside], envs[inside])
+        bonuses[inside] = self._bonuses(rows[inside], envs[inside])
         return bonuses @ buffer.gamma ** np.arange(buffer.n_steps)
 
     def _transitions(self, rows: np.ndarray, envs: np.ndarray) -> Transitions:

@@ -9,8 +9,8 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
-from sb3_explore.bonuses.observations import Observations, leaves
-from sb3_explore.bonuses.state import Stateful
+from sb3_explore.observations.batches import Observations, leaves
+from sb3_explore.state.snapshots import Stateful
 
 MAX_WIDTH = 50_000
 _MIN_IMAGE_SIDE = 36  # the least that SB3's NatureCNN takes
@@ -73,7 +73,7 @@ def _one_hot(space: Any, array: np.ndarray) -> np.ndarray:
     try:
         return _one_hot_rows(values, _sizes(space))
     except IndexError:
-        raise ValueError(f"Got a value outside {space}. Mend the env or its space; SB3's check_env helps.") from None
+        raise ValueError(f"Got a value outside {space}. Fix the env or its space; SB3's check_env helps.") from None
 
 
 @numba.njit(cache=True)
@@ -92,7 +92,7 @@ def _one_hot_rows(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 class _Input(Stateful):
     """One array of an observation as a float tensor, whitened by running statistics and clipped if need be."""
 
-    _rebuilt = frozenset({"_space", "_device", "image_shape"})
+    saved = ("_whitens", "_moments", "_mean", "_scale")
 
     def __init__(self, space: Any, device: th.device, whiten: bool) -> None:
         self._space, self._device = space, device
@@ -135,7 +135,7 @@ class Inputs(Stateful):
     :param whiten: Whiten everything. Otherwise pixels are divided by 255, and values in [0, 1] left alone.
     """
 
-    _rebuilt = frozenset({"image_shapes", "vector_width"})
+    saved = ("_parts",)
 
     def __init__(self, space: spaces.Space, device: th.device, whiten: bool = False) -> None:
         self.vector_width = width(spaces.Tuple([leaf for leaf in leaves(space) if not image_shape(leaf)]))

@@ -4,10 +4,10 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.encoding import flatten, width
-from sb3_explore.bonuses.observations import Observations
-from sb3_explore.bonuses.state import Stateful
+from sb3_explore.observations.batches import Observations
+from sb3_explore.observations.encoding import flatten, width
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.state.snapshots import Stateful
 
 _MAX_DIMENSION = 64
 
@@ -37,7 +37,7 @@ def noise_coordinates(before: np.ndarray, after: np.ndarray, low: np.ndarray, hi
 class RangeMetric(Stateful):
     """Maps observations to points of at most 64 dimensions, whose Euclidean distance is that metric."""
 
-    _rebuilt = frozenset({"_space"})
+    saved = ("_low", "_high", "_origin", "_weights", "_projection", "dimension")
 
     def __init__(self, space: spaces.Space, rng: np.random.Generator) -> None:
         self._space = space

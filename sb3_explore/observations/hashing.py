@@ -4,9 +4,10 @@ import numba
 import numpy as np
 from gymnasium import spaces
 
-from sb3_explore.bonuses.base import Transitions
-from sb3_explore.bonuses.observations import Observations, batch_size, leaves
-from sb3_explore.bonuses.state import Stateful
+from sb3_explore._mixing import mix
+from sb3_explore.observations.batches import Observations, batch_size, leaves
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.state.snapshots import Stateful
 
 MAX_TABLE_SIZE = 2**26
 _PROBES = 16
@@ -27,13 +28,10 @@ def hash_rows(batch: Observations) -> np.ndarray:
 
 @numba.njit(cache=True)
 def _mix(hashes: np.ndarray, words: np.ndarray) -> None:
-    """Fold each row's words into its hash, with the finaliser of SplitMix64."""
+    """Fold each row's words into its hash."""
     for column in range(words.shape[1]):
         for row in range(len(hashes)):
-            value = (hashes[row] ^ words[row, column]) + np.uint64(0x9E3779B97F4A7C15)
-            value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            hashes[row] = max(value ^ (value >> np.uint64(31)), np.uint64(1))
+            hashes[row] = max(mix(hashes[row], words[row, column]), np.uint64(1))
 
 
 @numba.njit(cache=True)
@@ -77,6 +75,8 @@ def _get(keys: np.ndarray, counts: np.ndarray, wanted: np.ndarray) -> np.ndarray
 class CountTable(Stateful):
     """Grows to ``capacity`` slots of 16 bytes. From then on a new key may push out a rarely seen one."""
 
+    saved = ("capacity", "_filled", "_keys", "_counts")
+
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self._filled = 0
@@ -115,6 +115,8 @@ class RepeatDetector(Stateful):
     They do while at least a quarter of the last thousand or so had been seen before, and always in a discrete space.
     Past the first 4,096 observations a "no" is final: a learner that has found a source of noise would return to it.
     """
+
+    saved = ("_discrete", "repeats", "settled", "share", "seen")
 
     def __init__(self, space: spaces.Space) -> None:
         self._discrete = not any(isinstance(leaf, spaces.Box) for leaf in leaves(space))

@@ -9,8 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
 
-from sb3_explore.bonuses.encoding import Inputs, width
-from sb3_explore.bonuses.observations import leaves
+from sb3_explore.observations.batches import leaves
+from sb3_explore.observations.encoding import Inputs, width
 
 _IMAGE_FEATURES = 256
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from sb3_explore.bonuses.reward import IntrinsicReward
+from sb3_explore.rewards.intrinsic import IntrinsicReward
 
 _ATTRIBUTE = "explore_state"
 

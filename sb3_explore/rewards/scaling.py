@@ -7,39 +7,10 @@ import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from sb3_explore import _checks
-from sb3_explore.bonuses.registry import split_spec
-from sb3_explore.bonuses.state import Stateful
+from sb3_explore.state.moments import RecentMoments
+from sb3_explore.state.snapshots import Stateful
 
 _TINY = 1e-30
-
-
-class RecentMoments(Stateful):
-    """Mean and deviation over about the last ``window`` values.
-
-    Early on the window is a quarter of all values, so that the first scores of an untrained bonus soon stop counting.
-    """
-
-    _rebuilt = frozenset({"_window"})
-
-    def __init__(self, window: int) -> None:
-        self._window = window
-        self._count = 0
-        self.mean = self._variance = 0.0
-
-    @property
-    def std(self) -> float:
-        return self._variance**0.5
-
-    def update(self, values: np.ndarray) -> None:
-        self._count += len(values)
-        rate = min(1.0, len(values) / min(self._window, max(self._count / 4, min(self._count, 256))))
-        self.mean, self._variance = _blend(self.mean, self._variance, values, rate)
-
-
-@numba.njit(cache=True)
-def _blend(mean: float, variance: float, values: np.ndarray, rate: float) -> tuple[float, float]:
-    shift = values.mean() - mean
-    return mean + rate * shift, (1 - rate) * (variance + rate * shift**2) + rate * values.var()
 
 
 class Scaling(Stateful):
@@ -59,7 +30,7 @@ class MeanScaling(Scaling):
     :param clip: The largest size of a result.
     """
 
-    _rebuilt = frozenset({"_clip"})
+    saved = ("_moments",)
 
     def __init__(self, window: int = 20_000, clip: float = 100.0) -> None:
         self._moments = RecentMoments(_checks.integer("window", window, at_least=1))
@@ -93,7 +64,7 @@ class ReturnScaling(Scaling):
     :param gamma: The discount.
     """
 
-    _rebuilt = frozenset({"_gamma"})
+    saved = ("_moments", "_sums")
 
     def __init__(self, gamma: float = 0.99) -> None:
         self._gamma = _checks.number("gamma", gamma, at_least=0, at_most=1)
@@ -123,6 +94,6 @@ _SCALINGS = {None: Scaling, "mean": MeanScaling, "standardize": StandardScaling,
 
 def make_scaling(spec: Any) -> tuple[str | None, Scaling]:
     """The name and the scaling that ``name`` or ``{name: kwargs}`` asks for."""
-    name, kwargs = split_spec("scaling", spec)
+    name, kwargs = _checks.split_spec("scaling", spec)
     scaling = _SCALINGS[_checks.choice("scaling", name, _SCALINGS)]
     return name, scaling(**_checks.keywords(scaling, kwargs))

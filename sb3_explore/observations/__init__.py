@@ -1,0 +1,1 @@
+"""Observations as arrays, keys and ranges, and the transitions made of them. It knows no bonus."""

@@ -1,0 +1,1 @@
+"""Settings that are checked, and learnt state that is saved and loaded whole or not at all."""
