@@ -11,14 +11,15 @@ from sb3_explore import envs as envs
 
 if TYPE_CHECKING:
     from sb3_explore.agents.awr import AWR
+    from sb3_explore.agents.base import EpisodicAgent
     from sb3_explore.agents.kernel import AdaptiveQL, KernelUCBVI, KeRNS, RSKernelUCBVI, RSKeRNS
     from sb3_explore.agents.lsvi import FLSVI, LSVIUCB, RLSVI
-    from sb3_explore.agents.tabular import BPIUCBVI, PSRL, RFUCRL, UCBVI, OptQL, RFExpress
+    from sb3_explore.agents.tabular import BPIUCBVI, IDS, PSRL, RFUCRL, UCBVI, UCRL2, OptQL, RFExpress
     from sb3_explore.bonuses import Bonus, Transitions, register_bonus
     from sb3_explore.callbacks import BonusCallback, BonusInfoCallback, CoverageCallback, RegretCallback
     from sb3_explore.integration.envpool import make_envpool_env
     from sb3_explore.mdp import FiniteMDP
-    from sb3_explore.planners import KBRL, MBQVI, SmoothCruiser, SparseSampling
+    from sb3_explore.planners import KBRL, MBQVI, UCT, MDPGapE, SmoothCruiser, SparseSampling
     from sb3_explore.representations import Representation
     from sb3_explore.wrappers import (
         AKBXWrapper,
@@ -35,14 +36,15 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "agents.awr": ["AWR"],
+    "agents.base": ["EpisodicAgent"],
     "agents.kernel": ["AdaptiveQL", "KernelUCBVI", "KeRNS", "RSKernelUCBVI", "RSKeRNS"],
     "agents.lsvi": ["FLSVI", "LSVIUCB", "RLSVI"],
-    "agents.tabular": ["BPIUCBVI", "OptQL", "PSRL", "RFExpress", "RFUCRL", "UCBVI"],
+    "agents.tabular": ["BPIUCBVI", "IDS", "OptQL", "PSRL", "RFExpress", "RFUCRL", "UCBVI", "UCRL2"],
     "bonuses": ["Bonus", "Transitions", "register_bonus"],
     "callbacks": ["BonusCallback", "BonusInfoCallback", "CoverageCallback", "RegretCallback"],
     "integration.envpool": ["make_envpool_env"],
     "mdp": ["FiniteMDP"],
-    "planners": ["KBRL", "MBQVI", "SmoothCruiser", "SparseSampling"],
+    "planners": ["KBRL", "MBQVI", "MDPGapE", "SmoothCruiser", "SparseSampling", "UCT"],
     "representations": ["Representation"],
     "wrappers": [
         "AKBXWrapper",

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import gymnasium as gym
 
 from sb3_explore import __version__, _checks
-from sb3_explore.experiments.algorithms import AGENTS, ALGORITHMS, PROVABLE_AGENTS, algorithm_class, algorithm_name
+from sb3_explore.experiments.algorithms import AGENTS, ALGORITHMS, algorithm_class, algorithm_name, explores_by_itself
 from sb3_explore.experiments.figures import FIGURES
 
 _EXTRAS = {
@@ -112,6 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--bonus", nargs="+", action="extend", help="bonuses, or none (default: none recipe)")
     add("--seeds", help="number of seeds (default: 5)")
     add("--steps", help="env steps of each run (default: 50000, or 20000 with sac and its like)")
+    add("--episodes", help="episodes of each run, instead of --steps")
     add("--weight", help="weight of the bonuses")
     add("--n-envs", help="copies of the env in each run (default: 1)")
     add("--normalize", action="store_true", default=None, help="use VecNormalize")
@@ -170,7 +171,7 @@ def _list(options: argparse.Namespace) -> None:
 
 def _compare(options: argparse.Namespace) -> int:
     """Compare methods on envs over several seeds: print a table, and write a CSV file and a plot."""
-    budget = _given({"seeds": options.seeds, "steps": options.steps})
+    budget = _given({"seeds": options.seeds, "steps": options.steps, "episodes": options.episodes})
     if options.file is None and not options.env:
         raise ValueError("Give --env, or a study file. See `sb3-explore compare --help`.")
     if options.file is None:
@@ -196,7 +197,7 @@ def _from_flags(options: argparse.Namespace) -> tuple[list[Any], list[Any]]:
     with_bonus = {"weight": options.weight, "bonus_kwargs": _pairs(options.bonus_kwargs)}
     algos = [algorithm_name(name) for name in options.algo or ["ppo"]]
     # Provable agents explore by themselves. Beside other algorithms, they run once and the bonuses are the others'.
-    takers = [algo for algo in algos if algo not in PROVABLE_AGENTS] or (algos if options.bonus else [])
+    takers = [algo for algo in algos if not explores_by_itself(algo)] or (algos if options.bonus else [])
     methods = [
         {"algo": algo, "bonus": bonus, **learner, **({} if bonus.lower() == "none" else with_bonus)}
         for algo in algos

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -103,6 +104,26 @@ def checked_reward_range(value: Any) -> tuple[float, float] | None:
         raise ValueError(f"`reward_range` must be a pair (low, high); got {value!r}.")
     low = _checks.number("reward_range[0]", value[0])
     return low, _checks.number("reward_range[1]", value[1], at_least=low)
+
+
+def number_or_word(name: str, value: Any, words: Sequence[str] = ("theory",)) -> float | str:
+    """A positive number, or a word such as the one that asks for the paper's constant."""
+    if isinstance(value, str) and value[:1].isalpha():
+        return _checks.choice(name, value, words)
+    return _checks.number(name, value, above=0)
+
+
+def budgets(steps: int | None, episodes: int | None, horizon: int, n_envs: int) -> tuple[int, float]:
+    """The most steps and the most episodes of a run, from the arguments of ``learn``."""
+    if steps is not None:
+        steps = _checks.integer("total_timesteps", steps, at_least=0)
+    if episodes is None:
+        if steps is None:
+            raise TypeError("`learn` needs a budget. Pass `total_timesteps` or `total_episodes`.")
+        return steps, math.inf
+    episodes = _checks.integer("total_episodes", episodes, at_least=0)
+    enough = math.ceil(episodes / n_envs) * n_envs * horizon
+    return enough if steps is None else min(steps, enough), episodes
 
 
 def resolved_horizon(horizon: int | None, env: VecEnv) -> int:

@@ -1,5 +1,6 @@
 """An agent's learned state as the tensors and plain data that SB3's zip file takes back with ``weights_only``."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
@@ -10,7 +11,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr, recursive_setattr
 
 from sb3_explore._files import replacing
+from sb3_explore.agents._own_state import dump_own, family, load_own, own_names
 from sb3_explore.agents._reading import RewardRange
+
+ANY_POLICY = "Policy"
 
 
 def pack(value: Any) -> Any:
@@ -52,7 +56,8 @@ def unpack(value: Any) -> Any:
 class SavableAgent(BaseAlgorithm):
     """The half of :class:`~sb3_explore.agents.base.EpisodicAgent` that says what a file holds and how it is loaded."""
 
-    _policy_name: ClassVar[str]
+    #: The one name that ``policy`` may be, except that this default admits any.
+    _policy_name: ClassVar[str] = ANY_POLICY
     _format_version: ClassVar[int] = 1
     #: What is saved of all that ``_build`` makes: names of attributes, which may be dotted.
     _learned: ClassVar[tuple[str, ...]] = ()
@@ -64,6 +69,10 @@ class SavableAgent(BaseAlgorithm):
     reward_range: tuple[float, float] | None
     _format: list[Any]
     _unsaved: list[str]
+    #: The attributes of the learn loop, those that ``_build`` made, and those that it found.
+    _inherited: set[str]
+    _built: set[str]
+    _preset: set[str]
     _rewards: RewardRange
 
     @classmethod
@@ -78,6 +87,13 @@ class SavableAgent(BaseAlgorithm):
         **kwargs: Any,
     ) -> Self:
         """As SB3's ``load``, but ``kwargs`` are checked as the constructor's are. The RL Zoo passes YAML's text."""
+        try:
+            inspect.signature(cls).bind(policy=None, env=None, device=None, _init_setup_model=False)
+        except TypeError as error:
+            raise TypeError(
+                f"{cls.__name__} cannot be loaded: {error}. Its constructor must begin with `policy` and `env`, give "
+                "every other argument a default, and pass `**kwargs` on to `super().__init__`."
+            ) from error
         checked = cls(cls._policy_name, None, _init_setup_model=False, **kwargs)  # type: ignore[call-arg]
         kwargs = {name: getattr(checked, name, value) for name, value in kwargs.items()}
         agent = super().load(path, env, device, custom_objects, print_system_info, force_reset, **kwargs)
@@ -91,7 +107,7 @@ class SavableAgent(BaseAlgorithm):
         """As SB3's ``save``, but an earlier file is replaced only once the new one is whole."""
         self._env_episodes = self._next_episodes() or vars(self).get("_env_episodes")
         with replacing(path, ".zip") as file:
-            super().save(file, exclude, include)  # type: ignore[arg-type]
+            super().save(file, [*(exclude or ()), *(set(own_names(self)) - self._preset)], include)  # type: ignore[arg-type]
 
     def _next_episodes(self) -> list[int]:
         counts_episodes = self.env is not None and not getattr(self.env, "closed", False)
@@ -121,8 +137,7 @@ class SavableAgent(BaseAlgorithm):
         self._episode_begins = True
 
     def _own_format(self) -> list[Any]:
-        family = next(owner for owner in type(self).__mro__ if owner.__module__.startswith("sb3_explore."))
-        return [family.__name__, self._format_version]
+        return [family(self).__name__, self._format_version]
 
     def _check_format(self, saved: list[Any]) -> None:
         (name, version), (own_name, own_version) = saved, self._own_format()
@@ -145,7 +160,9 @@ class AgentPolicy:
         """There are no layers to switch."""
 
     def state_dict(self) -> dict[str, Any]:
-        return pack({"format": self._agent._format, "problem": self._problem(), "state": self._agent._get_state()})
+        agent = self._agent
+        own = {"own": dump_own(agent, names)} if (names := own_names(agent)) else {}
+        return pack({"format": agent._format, "problem": self._problem(), "state": agent._get_state(), **own})
 
     def load_state_dict(self, state_dict: dict[str, Any], strict: bool = True) -> None:
         self._agent._check_format(state_dict["format"])
@@ -161,6 +178,8 @@ class AgentPolicy:
             )
         self._agent._build()
         self._agent._set_state(unpack(state_dict["state"]))
+        if "own" in state_dict:
+            load_own(self._agent, unpack(state_dict["own"]))
 
     def _problem(self) -> dict[str, Any]:
         agent = self._agent

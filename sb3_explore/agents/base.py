@@ -14,7 +14,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_explore import _checks
 from sb3_explore.agents import _reading
-from sb3_explore.agents._saving import AgentPolicy, SavableAgent
+from sb3_explore.agents._own_state import refuse_reserved
+from sb3_explore.agents._saving import ANY_POLICY, AgentPolicy, SavableAgent
 from sb3_explore.agents._stepping import Outcome, make_stepper, split, stack
 from sb3_explore.mdp._states import StateIndex
 
@@ -22,10 +23,11 @@ from sb3_explore.mdp._states import StateIndex
 class EpisodicAgent(SavableAgent):
     """An agent that plans before each episode of at most ``horizon`` steps, and learns from each step.
 
-    A subclass checks and stores its own arguments, then calls this constructor. It implements ``_build``, ``_plan``,
-    ``_act``, ``_observe`` and ``_predict``. Stages and actions count from 0.
+    A subclass stores its own arguments, which have defaults, then calls this constructor with the rest. It implements
+    ``_build``, ``_plan``, ``_act``, ``_observe`` and ``_predict``, and draws from ``self._rng``. Stages and actions
+    count from 0. Every attribute that it sets is saved and loaded.
 
-    :param policy: The name of the agent's family, such as ``"TabularPolicy"``.
+    :param policy: The name of the agent's family, such as ``"TabularPolicy"``. An agent of your own takes any name.
     :param env: An env, a ``VecEnv`` or an id. Its actions must be ``Discrete``.
     :param horizon: H, the steps in an episode; by default the env's time limit. Longer episodes are truncated.
     :param seed: Seeds the agent and the env.
@@ -54,12 +56,13 @@ class EpisodicAgent(SavableAgent):
         **unknown: Any,
     ) -> None:
         _checks.keywords(type(self), unknown, _checks.parameters(type(self), inherited=True))
+        earlier = set(vars(self))
         self.horizon = horizon if horizon is None else _checks.integer("horizon", horizon, at_least=1)  # type: ignore
         self.reward_range = _reading.checked_reward_range(reward_range)
         super().__init__(
-            _checks.choice("policy", policy, [self._policy_name]),
+            str(policy) if self._policy_name == ANY_POLICY else _checks.choice("policy", policy, [self._policy_name]),
             env,
-            learning_rate=0.0,
+            learning_rate=vars(self).get("learning_rate", 0.0),  # a subclass's own must not be overwritten
             stats_window_size=_checks.integer("stats_window_size", stats_window_size, at_least=1),
             tensorboard_log=tensorboard_log,
             verbose=verbose,
@@ -68,6 +71,8 @@ class EpisodicAgent(SavableAgent):
             seed=None if seed is None else _checks.integer("seed", seed, at_least=0, at_most=2**32 - 1),
         )
         self._format = self._own_format()
+        self._inherited = vars(self).keys() - earlier | {"_inherited", "_built", "_preset", "_unsaved", "_logger"}
+        self._inherited |= {"observation_space", "action_space", "n_envs", "_env_episodes"}  # `load` may set these
         if _init_setup_model:
             if env is None:
                 raise ValueError(f"{type(self).__name__} needs an env, or an env's id.")
@@ -126,8 +131,13 @@ class EpisodicAgent(SavableAgent):
         self.stopped = False
         self._seed_generators(self.seed)
         self.set_random_seed(self.seed)
+        self._inherited |= vars(self).keys() - settings
+        before = dict(vars(self))
         self._build()
-        self._unsaved = [*(set(vars(self)) - settings), "_unsaved", "_last_obs", "_last_episode_starts"]
+        self._built = {name for name, value in vars(self).items() if name not in before or before[name] is not value}
+        self._preset = settings
+        refuse_reserved(self, self._built)
+        self._unsaved = [*(set(vars(self)) - settings), "_unsaved", "_inherited", "_last_obs", "_last_episode_starts"]
 
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
@@ -151,21 +161,24 @@ class EpisodicAgent(SavableAgent):
 
     def learn(
         self,
-        total_timesteps: int,
+        total_timesteps: int | None = None,
         callback: MaybeCallback = None,
         log_interval: int | None = 100,
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
+        *,
+        total_episodes: int | None = None,
     ) -> Self:
         """Learn for ``total_timesteps`` steps, or until a callback or the agent's stopping rule ends the run.
 
         :param log_interval: Episodes between two dumps of the logs.
         :param reset_num_timesteps: Restart the counters and the episode. What was learnt is always kept.
+        :param total_episodes: A budget in episodes, over all envs. With both budgets, the first to run out counts.
         """
-        total_timesteps = _checks.integer("total_timesteps", total_timesteps, at_least=0)
         if self.env is None:
             raise ValueError("This agent has no env. Pass one to `load`, or call `set_env`.")
+        total_timesteps, n_episodes = _reading.budgets(total_timesteps, total_episodes, self.horizon, self.n_envs)
         watched = callback is not None or progress_bar
         restarts = reset_num_timesteps or self._last_obs is None
         total_timesteps, callback = self._setup_learn(
@@ -176,21 +189,30 @@ class EpisodicAgent(SavableAgent):
                 self._observations = [self._reader.one(each) for each in split(self.observation_space, self._last_obs)]
                 self._stages, self._returns, self._episode_begins = [0] * self.n_envs, [0.0] * self.n_envs, True
             callback.on_training_start(locals(), globals())
-            self._run(total_timesteps, callback, watched, log_interval)
+            used_up = self._run(total_timesteps, self._episode_num + n_episodes, callback, watched, log_interval)
         except BaseException:
             self._last_obs = None  # the env may be a step ahead of the agent, so the next run starts a new episode
             raise
         callback.on_training_end()
+        if used_up:
+            self._budget_ended()
         return self
 
-    def _run(self, total_timesteps: int, callback: BaseCallback, watched: bool, log_interval: int | None) -> None:
+    def _budget_ended(self) -> None:
+        """Runs when ``learn`` has used up its budget, and not when something stopped it."""
+
+    def _run(
+        self, steps: int, episodes: float, callback: BaseCallback, watched: bool, log_interval: int | None
+    ) -> bool:
         step = make_stepper(self.env, self.horizon).step
         act, observe, read, reward_range = self._act, self._observe, self._reader.one, self._rewards
         observations, stages, returns = self._observations, self._stages, self._returns
         outcomes: list[Outcome] = []
-        while self.num_timesteps < total_timesteps:
+        while self.num_timesteps < steps and self._episode_num < episodes:
             if self._episode_begins:
                 self._plan()
+                if type(self.policy) is not AgentPolicy:  # type: ignore[comparison-overlap]
+                    refuse_reserved(self, {"policy"})
                 if self.stopped:
                     break
                 self._episode_begins = False
@@ -229,6 +251,7 @@ class EpisodicAgent(SavableAgent):
         if outcomes:
             self._last_obs = stack(self.observation_space, [outcome[-1] for outcome in outcomes])
             self._last_episode_starts = np.array(stages) == 0
+        return self.num_timesteps >= steps or self._episode_num >= episodes
 
     def _show_step(self, callback: BaseCallback, actions: list[int], outcomes: list[Outcome]) -> bool:
         """Call ``on_step`` with the names that SB3's own loops give it."""

@@ -21,7 +21,8 @@ class RegretCallback(BaseCallback):
     """Records V*(s) - V^pi(s) for each episode, where s is its first state and pi the policy as the episode begins.
 
     It works with this package's agents, and with those of SB3 that have discrete actions and no memory: their
-    randomness is integrated out, not sampled. It logs ``explore/regret``, the running total.
+    randomness is integrated out, not sampled. It logs ``explore/regret``, the running total. On the continuous rooms it
+    adds up V* - Q* along each episode, on a fine mesh: an unbiased estimate that suits any learner.
 
     :param mdp: The true model; by default the training env's. For dynamic regret, a function from the episode's
         number, counted from 0, to its model.
@@ -62,8 +63,13 @@ class RegretCallback(BaseCallback):
         """The number of episodes played with a policy that was not ``epsilon``-optimal."""
         return int(np.sum(np.array(self.regrets) > _checks.number("epsilon", epsilon, at_least=0)))
 
-    def _on_training_start(self) -> None:
+    def _prepare(self) -> None:
+        """Read the model, or raise if this learner's regret on this env cannot be measured."""
         model, env = self.model, self.training_env
+        self._truth: Any = None
+        if self._mdp is None and env.has_attr("report_gaps"):
+            _ask_for_gaps(env, self._horizon or getattr(model, "horizon", None))
+            return
         if not (self._is_episodic() or _has_known_policy(model)):
             raise ValueError(
                 f"The policy of this {type(model).__name__} cannot be written as a table of probabilities. "
@@ -77,6 +83,10 @@ class RegretCallback(BaseCallback):
         self._solved: FiniteMDP | None = None
         self._gaps: np.ndarray | None = None
         self._list_states(self._current_mdp())
+
+    def _on_training_start(self) -> None:
+        self._prepare()
+        model = self.model
         if self.locals.get("reset_num_timesteps", True) or model.num_timesteps == 0:
             self._running.clear()
         self._beginning = np.flatnonzero(model._last_episode_starts).tolist()  # type: ignore[arg-type]
@@ -90,6 +100,8 @@ class RegretCallback(BaseCallback):
     def _on_step(self) -> bool:
         self._begin_episodes()
         for index, done in enumerate(self.locals["dones"]):
+            if self._truth is None and index in self._running:
+                self._running[index] += self.locals["infos"][index]["action_gap"]
             if done:
                 self._beginning.append(index)
                 if index in self._running:
@@ -98,6 +110,10 @@ class RegretCallback(BaseCallback):
 
     def _begin_episodes(self) -> None:
         if not self._beginning:
+            return
+        if self._truth is None:
+            self._running.update(dict.fromkeys(self._beginning, 0.0))
+            self._beginning = []
             return
         mdp = self._current_mdp()
         if mdp is not self._solved:
@@ -155,17 +171,33 @@ class RegretCallback(BaseCallback):
             raise ValueError("The observations are not one-hot. Pass `observations`, one for each state.")
         return distances.argmin(axis=1)
 
-    def _policy(self) -> np.ndarray:
+    def _policy(self, deterministic: bool = False) -> np.ndarray:
         model: Any = self.model
         if self._is_episodic():
-            return model.policy_table(self._observations, deterministic=False)
+            return model.policy_table(self._observations, deterministic=deterministic)
         normalizer = model.get_vec_normalize_env()
         observations = normalizer.normalize_obs(self._observations) if normalizer else self._observations
         was_training = model.policy.training
         model.policy.set_training_mode(False)
-        probabilities = _action_probabilities(model, observations)
+        if deterministic:
+            policy, _ = model.policy.predict(observations, deterministic=True)
+        else:
+            policy = _action_probabilities(model, observations)
         model.policy.set_training_mode(was_training)
-        return probabilities
+        return policy
+
+
+def _ask_for_gaps(env: VecEnv, horizon: int | None) -> None:
+    own = env.get_attr("horizon", 0)[0]
+    if {horizon or own, *(env.get_attr("_max_episode_steps") if env.has_attr("_max_episode_steps") else ())} != {own}:
+        raise ValueError(
+            f"The env's optimum is for episodes of {own} steps. Make it with `horizon=...` to change that."
+        )
+    if env.env_is_wrapped(gym.RewardWrapper, 0)[0]:
+        raise ValueError(
+            "A wrapper changes this env's rewards, so its optimum is unknown. Remove it, or pass `mdp=...`."
+        )
+    env.env_method("report_gaps")
 
 
 def _true_model(env: VecEnv) -> FiniteMDP:

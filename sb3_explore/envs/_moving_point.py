@@ -1,6 +1,8 @@
 """What the continuous grid worlds of Domingues (2022), section 4.7, share: motion, pictures and the optimum."""
 
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -21,8 +23,8 @@ def mesh(width: float) -> tuple[np.ndarray, np.ndarray]:
     return np.linspace(0, width, round(width / _MESH) + 1)[:, None], np.linspace(0, 1, round(1 / _MESH) + 1)[None, :]
 
 
-def mesh_optimum(rewards: np.ndarray, start: tuple[float, float], noise: float, horizon: int) -> float:
-    """The optimal value of ``start`` in one room, by backward induction.
+def mesh_backups(rewards: np.ndarray, noise: float, horizon: int) -> Iterator[list[np.ndarray]]:
+    """Backward induction in one room: for each stage from the last, the value that follows each action, on the mesh.
 
     :param rewards: The reward at each point of the room's :func:`mesh`.
     """
@@ -36,7 +38,14 @@ def mesh_optimum(rewards: np.ndarray, start: tuple[float, float], noise: float, 
         landing = gaussian_filter(np.pad(values, step, mode="edge"), noise / _MESH, mode="nearest")
         moves = [landing[ahead, inside], landing[behind, inside], landing[inside, ahead], landing[inside, behind]]
         values = rewards + np.maximum.reduce(moves)
-    return float(values[round(start[0] / _MESH), round(start[1] / _MESH)])
+        yield moves
+
+
+def mesh_optimum(rewards: np.ndarray, start: tuple[float, float], noise: float, horizon: int) -> float:
+    """The optimal value of ``start`` in one room."""
+    [moves] = deque(mesh_backups(rewards, noise, horizon), maxlen=1)
+    cell = round(start[0] / _MESH), round(start[1] / _MESH)
+    return float(rewards[cell] + max(move[cell] for move in moves))
 
 
 class MovingPoint(gym.Env, ABC):
@@ -53,6 +62,9 @@ class MovingPoint(gym.Env, ABC):
         self._width = width
         self._left, self._right = 0.0, width
         self._x = self._y = 0.0
+        self._phase = self._stage = 0
+        #: For each room and phase, the backups of each stage; None until ``report_gaps`` is called.
+        self._backups: dict[tuple[float, int], list[list[np.ndarray]]] | None = None
 
     @abstractmethod
     def optimal_value(self, episode: int = 0) -> float:
@@ -73,15 +85,28 @@ class MovingPoint(gym.Env, ABC):
             raise ValueError(f"`returns` must hold one number for each episode; got shape {returns.shape}.")
         return np.cumsum([self.optimal_value(episode) for episode in range(len(returns))] - returns)
 
+    def report_gaps(self) -> None:
+        """From now on, each step's info has ``action_gap``: V* - Q* of the action taken, on a mesh of 0.0025.
+
+        An episode's gaps add up to an unbiased estimate of its regret, without the noise of its rewards.
+        """
+        self._backups = self._backups or {}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._stage = 0
+        return super().reset(seed=seed)
+
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not 0 <= action < len(_MOVES):
             raise ValueError(f"The action must be 0, 1, 2 or 3; got {action!r}.")
         reward = float(self._reward(self._x, self._y))
+        info = {} if self._backups is None else {"action_gap": self._gap(self._backups, action)}
+        self._stage += 1
         move_x, move_y = _MOVES[action]
         noise_x, noise_y = self.np_random.standard_normal(2).tolist()
         self._x = min(max(self._x + move_x + self.noise * noise_x, self._left), self._right)
         self._y = min(max(self._y + move_y + self.noise * noise_y, 0.0), 1.0)
-        return self._observe(), reward, False, False, {}
+        return self._observe(), reward, False, False, info
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -97,6 +122,20 @@ class MovingPoint(gym.Env, ABC):
     @abstractmethod
     def _reward(self, x: float, y: float) -> float:
         """The reward of a step taken from this position."""
+
+    def _gap(self, backups: dict[tuple[float, int], list[list[np.ndarray]]], action: int) -> float:
+        if self._stage >= self.horizon:
+            return 0.0
+        room = self._left, self._phase
+        if room not in backups:
+            for past in [key for key in backups if key[1] != self._phase]:
+                del backups[past]
+            x, y = mesh(self._right - self._left)
+            rewards = np.vectorize(self._reward, otypes=[np.float32])(self._left + x, y)
+            backups[room] = list(mesh_backups(rewards, self.noise, self.horizon))[::-1]
+        cell = round((self._x - self._left) / _MESH), round(self._y / _MESH)
+        onward = [move.item(cell) for move in backups[room][self._stage]]
+        return max(onward) - onward[action]
 
     def _is_wall(self, x: np.ndarray) -> np.ndarray:
         return np.zeros(x.shape, dtype=bool)

@@ -8,7 +8,7 @@ from sb3_explore import _checks
 PROVABLE_AGENTS = {
     name.lower(): f"sb3_explore:{name}"
     for name in (
-        *("UCBVI", "OptQL", "PSRL", "BPIUCBVI", "RFUCRL", "RFExpress"),
+        *("UCBVI", "OptQL", "PSRL", "UCRL2", "IDS", "BPIUCBVI", "RFUCRL", "RFExpress"),
         *("KernelUCBVI", "KeRNS", "RSKernelUCBVI", "RSKeRNS", "AdaptiveQL"),
         *("LSVIUCB", "RLSVI", "FLSVI"),
     )
@@ -22,8 +22,14 @@ ALGORITHMS = {
 }
 
 
+#: The classes that studies were given, by name. A script's or a notebook's cannot be imported by a worker.
+GIVEN_CLASSES: dict[str, type] = {}
+
+
 def algorithm_name(name: Any) -> str:
-    """A known name in lower case, or a dotted path as it is."""
+    """A known name in lower case, or a dotted path as it is. A class gets one or the other."""
+    if isinstance(name, type):
+        return _name_of(name)
     if isinstance(name, str) and ("." in name or ":" in name):
         return name
     return _checks.choice("algorithm", str(name).lower(), ALGORITHMS)
@@ -31,7 +37,25 @@ def algorithm_name(name: Any) -> str:
 
 def algorithm_class(name: str) -> Any:
     """The class behind a known name or a dotted path."""
-    return _checks.imported("algo", ALGORITHMS.get(name, name))
+    algorithm = GIVEN_CLASSES.get(name) or _checks.imported("algo", ALGORITHMS.get(name, name))
+    if not hasattr(algorithm, "policy_aliases"):
+        raise ValueError(f"{name} is not an algorithm. Subclass `EpisodicAgent`, or one of SB3's algorithms.")
+    return algorithm
+
+
+def explores_by_itself(name: str) -> bool:
+    """Whether this is a provable agent or a user's own ``EpisodicAgent``, neither of which has policy classes."""
+    return name in PROVABLE_AGENTS if name in ALGORITHMS else not algorithm_class(name).policy_aliases
+
+
+def _name_of(cls: type) -> str:
+    known = cls.__name__.lower()
+    if ALGORITHMS.get(known, "").startswith(cls.__module__.partition(".")[0] + ":"):
+        return known
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    while GIVEN_CLASSES.setdefault(name, cls) is not cls:  # defined again, as in a notebook
+        name += "'"
+    return name
 
 
 def policy_names(algorithm: Any) -> list[str]:

@@ -31,7 +31,7 @@ _Execute = Callable[[str, dict[str, Any]], tuple[str, Record]]
 _Outcomes = Generator[tuple[str, Record], None, None]
 
 _FORMAT = 1
-_PACKAGES = ("sb3_explore", "stable_baselines3", "gymnasium", "torch", "numpy", "numba", "scipy")
+PACKAGES = ("sb3_explore", "stable_baselines3", "gymnasium", "torch", "numpy", "numba", "scipy")
 # SB3 draws from the global generators, so two runs in the threads of one Dask worker would change each other.
 _ONE_JOB_PER_PROCESS = threading.RLock()
 
@@ -72,6 +72,12 @@ def run_jobs(
 
     records = {key: record for key in keys if (record := _finished(directory / f"{key}.json"))}
     pending = {key: job for key, job in zip(keys, settings, strict=True) if key not in records}
+    if records and progress:
+        print(
+            f"Reusing {len(records)} of {len(records) + len(pending)} runs from {directory}. To run them again, delete "
+            "that folder or name another.",
+            file=sys.stderr,
+        )
     if pending:
         execute = partial(_execute, function, prepare)
         outcomes = _on_joblib(execute, pending, n_jobs) if address is None else _on_dask(execute, pending, address)
@@ -111,7 +117,7 @@ def _function_name(function: Callable[..., Any]) -> str:
 
 
 def _versions() -> dict[str, str]:
-    return {package: version(package) for package in _PACKAGES}
+    return {package: version(package) for package in PACKAGES}
 
 
 def _to_json(data: Any, sort_keys: bool = False) -> str:

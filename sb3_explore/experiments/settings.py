@@ -11,6 +11,7 @@ import gymnasium as gym
 from sb3_explore import _checks
 from sb3_explore.bonuses import bonus_names
 from sb3_explore.experiments.algorithms import algorithm_class, algorithm_name
+from sb3_explore.experiments.study_file import as_meant, refuse_separator
 
 
 @dataclass
@@ -21,8 +22,8 @@ class _Entry:
 
     @classmethod
     def parse(cls, entry: Any) -> Self:
-        """From a mapping of the fields, or from text, which is the first field."""
-        if isinstance(entry, str):
+        """From a mapping of the fields, or from text or a class, which is the first field."""
+        if isinstance(entry, str | type):
             return cls(entry)  # type: ignore[call-arg]
         keys = [item.name for item in fields(cls)]
         if not isinstance(entry, Mapping):
@@ -50,20 +51,31 @@ class Task(_Entry):
     :param kwargs: Arguments of ``gym.make``, such as ``max_episode_steps``.
     :param wrappers: Dotted paths of Gymnasium wrappers, or mappings of one such path to its arguments.
     :param steps: The budget of each run on this env, instead of the study's.
+    :param episodes: The same, in episodes.
     """
 
     id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[Any] = field(default_factory=list)
     steps: int | None = None
+    episodes: int | None = None
 
     def __post_init__(self) -> None:
-        self.spec()
-        self.kwargs = _mapping("kwargs", self.kwargs)
+        entry_point = _checks.imported("entry_point", self.spec().entry_point)
+        self.kwargs = as_meant(entry_point, _mapping("kwargs", self.kwargs))
         self.wrappers = as_list(self.wrappers)
         self.wrapper_classes()
-        self.steps = None if self.steps is None else _checks.integer("steps", self.steps, at_least=1)
+        self.steps, self.episodes = checked_budget(self.steps, self.episodes)
         self._set_label(_described(self.id.rpartition(":")[2], self.kwargs))
+
+    @property
+    def budget(self) -> tuple[int, str]:
+        """The length of a run, and its unit."""
+        return (self.episodes, "episodes") if self.episodes else (self.steps or 0, "steps")
+
+    def settings(self) -> dict[str, Any]:
+        # An unused key would change the names of stored runs.
+        return {key: value for key, value in super().settings().items() if key != "episodes" or value}
 
     def spec(self) -> gym.envs.registration.EnvSpec:
         module, _, name = str(self.id).rpartition(":")
@@ -81,7 +93,7 @@ class Task(_Entry):
             arguments: Mapping[Any, Any] = entry if isinstance(entry, Mapping) else {str(entry): {}}
             for path, kwargs in arguments.items():
                 wrapper = _checks.imported("wrappers", str(path))
-                classes.append((wrapper, _checks.keywords(wrapper, kwargs or {})))
+                classes.append((wrapper, as_meant(wrapper, _checks.keywords(wrapper, kwargs or {}))))
         return classes
 
 
@@ -89,7 +101,7 @@ class Task(_Entry):
 class Method(_Entry):
     """A learner of a study, with or without a bonus.
 
-    :param algo: A name from ``sb3-explore list``, or the dotted path of an SB3 algorithm.
+    :param algo: A name from ``sb3-explore list``, or an SB3 algorithm or ``EpisodicAgent`` as a class or dotted path.
     :param bonus: A bonus's name or dotted path, or ``none``.
     :param weight: The bonus's weight.
     :param bonus_kwargs: The bonus's arguments.
@@ -111,6 +123,7 @@ class Method(_Entry):
     normalize: bool = False
 
     def __post_init__(self) -> None:
+        shown = self.algo.__name__ if isinstance(self.algo, type) else algorithm_name(self.algo)
         self.algo = algorithm_name(self.algo)
         if not isinstance(self.bonus, str):
             raise ValueError(f"`bonus` must be one name, dotted path or `none`; got {self.bonus!r}.")
@@ -127,13 +140,26 @@ class Method(_Entry):
             if key in ("seed", "policy", "env"):
                 raise ValueError(f"The study sets {key!r}. Take it out of `algo_kwargs`.")
             _checks.choice(f"argument of {self.algo}", key, _parameters(algorithm_class(self.algo)))
+        if self.algo_kwargs:
+            self.algo_kwargs = as_meant(algorithm_class(self.algo), self.algo_kwargs)
         self.n_envs = _checks.integer("n_envs", self.n_envs, at_least=1, at_most=1024)
         self.normalize = _checks.flag("normalize", self.normalize)
-        self._set_label(self.algo if self.bonus == "none" else f"{self.algo} + {self.bonus}")
+        self._set_label(shown if self.bonus == "none" else f"{shown} + {self.bonus}")
 
     def learner(self) -> dict[str, Any]:
         """The settings that a method shares with its control."""
         return {key: getattr(self, key) for key in ("algo", "algo_kwargs", "policy", "n_envs", "normalize")}
+
+
+def checked_budget(steps: Any, episodes: Any) -> tuple[int | None, int | None]:
+    """Steps and episodes, of which at most one is given."""
+    if steps is not None and episodes is not None:
+        raise ValueError("A budget is in `steps` or in `episodes`. Take one of them out.")
+    steps, episodes = (
+        None if value is None else _checks.integer(name, refuse_separator(name, value), at_least=1)
+        for name, value in (("steps", steps), ("episodes", episodes))
+    )
+    return steps, episodes
 
 
 def as_list(value: Any) -> list[Any]:

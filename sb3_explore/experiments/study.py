@@ -19,10 +19,10 @@ from gymnasium.envs.registration import EnvSpec
 from sb3_explore import _checks
 from sb3_explore.bonuses.registry import bonus_factory, bonus_names, register_bonus
 from sb3_explore.experiments import tables
-from sb3_explore.experiments.algorithms import algorithm_class
-from sb3_explore.experiments.runner import Record, fingerprint, run_jobs
-from sb3_explore.experiments.settings import Method, Task, as_list
-from sb3_explore.experiments.study_file import read_study_file
+from sb3_explore.experiments.algorithms import GIVEN_CLASSES, algorithm_class
+from sb3_explore.experiments.runner import PACKAGES, Record, fingerprint, run_jobs
+from sb3_explore.experiments.settings import Method, Task, as_list, checked_budget
+from sb3_explore.experiments.study_file import SettingError, line_of, read_study_file
 from sb3_explore.experiments.training import train, try_setup
 
 _STEPS = 50_000
@@ -34,45 +34,67 @@ _MAX_SEEDS = 1000
 class Study:
     """Every method on every env with every seed. Building one checks all its settings and trains nothing.
 
-    :param envs: Gymnasium ids, or mappings with the keys ``id``, ``kwargs``, ``wrappers``, ``steps`` and ``label``.
-    :param methods: Algorithms' names, or mappings with the keys ``algo``, ``bonus``, ``weight``, ``bonus_kwargs``,
-        ``callback_kwargs``, ``algo_kwargs``, ``policy``, ``n_envs``, ``normalize`` and ``label``.
+    :param envs: Gymnasium ids, or mappings with the keys ``id``, ``kwargs``, ``wrappers``, ``steps``, ``episodes``
+        and ``label``.
+    :param methods: Algorithms' names or classes, or mappings with the keys ``algo``, ``bonus``, ``weight``,
+        ``bonus_kwargs``, ``callback_kwargs``, ``algo_kwargs``, ``policy``, ``n_envs``, ``normalize`` and ``label``.
     :param seeds: How many, counted from 0, or a list of the seeds themselves; at most 1,000.
     :param steps: The budget of each run. The default is 50,000, or 20,000 if a method is SAC or one like it.
+    :param episodes: A budget in episodes, instead of ``steps``. The envs need a time limit.
     :ivar records: After ``run``, the runner's record of each run.
     """
 
-    def __init__(self, envs: Any, methods: Any, seeds: int | Sequence[int] = 5, steps: int | None = None) -> None:
+    def __init__(
+        self,
+        envs: Any,
+        methods: Any,
+        seeds: int | Sequence[int] = 5,
+        steps: int | None = None,
+        episodes: int | None = None,
+    ) -> None:
         self._tasks = [Task.parse(entry) for entry in as_list(envs)]
         self._methods = [Method.parse(entry) for entry in as_list(methods)]
         if isinstance(seeds, str) or not isinstance(seeds, Sequence):
             seeds = range(_checks.integer("seeds", seeds, at_least=1, at_most=_MAX_SEEDS))
         _checks.integer("the number of seeds", len(seeds), at_most=_MAX_SEEDS)
         self._seeds = [_checks.integer("seeds", seed, at_least=0, at_most=2**31) for seed in seeds]
-        if steps is None:
+        steps, episodes = checked_budget(steps, episodes)
+        if steps is None and episodes is None:
             steps = _SLOW_STEPS if any(method.algo in _SLOW_ALGORITHMS for method in self._methods) else _STEPS
-        steps = _checks.integer("steps", steps, at_least=1)
         for task in self._tasks:
-            task.steps = task.steps or steps
+            if not (task.steps or task.episodes):
+                task.steps, task.episodes = steps, episodes
 
-        _check_distinct("envs", [f"{task.label} with {task.steps} steps" for task in self._tasks], "its own `label`")
+        _check_distinct(
+            "envs", [f"{task.label} with {task.budget[0]} {task.budget[1]}" for task in self._tasks], "its own `label`"
+        )
         _check_distinct("methods", [method.label for method in self._methods], "its own `label`")
         _check_distinct("seeds", self._seeds, "its own number")
+        #: The runs that can be measured on the env's true model.
+        self._judged = []
         for task, method in product(self._tasks, self._methods):
             fingerprint([task.settings(), method.settings()])  # refuses what is not plain data
-            try_setup(task, method)
+            if try_setup(task, method):
+                self._judged.append((task, method))
         self.records: list[Record] = []
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
         """The study in a YAML file whose keys are the constructor's arguments; ``overrides`` replace the file's."""
-        settings = read_study_file(path) | overrides
+        settings = read_study_file(path)
+        if overrides.keys() & {"steps", "episodes"}:
+            settings |= {"steps": None, "episodes": None}
+        settings |= overrides
         for key in settings:
             _checks.choice("key", key, _checks.parameters(cls) or ())
         for key in ("envs", "methods"):
             if not settings.get(key):
                 raise ValueError(f"{path} lists no `{key}`.")
-        return cls(**{key: value for key, value in settings.items() if value is not None})
+        try:
+            return cls(**{key: value for key, value in settings.items() if value is not None})
+        except SettingError as error:
+            line = line_of(path, error)
+            raise ValueError(f"{path}, line {line}: {error}" if line else str(error)) from error
 
     def run(
         self,
@@ -94,11 +116,14 @@ class Study:
         grid = list(product(self._seeds, self._tasks, self._methods))
         jobs = [
             {"task": task.settings(), "method": method.settings(), "seed": seed, "code": _code_of(task, method)}
+            | ({"judged": True} if (task, method) in self._judged else {})
             for seed, task, method in grid
         ]
         names = {method.bonus for method in self._methods} & set(bonus_names())
         specs = [_portable(task.spec()) for task in self._tasks]
-        prepare = partial(_register, specs, {name: bonus_factory(name) for name in names})
+        given = [each.algo for each in self._methods if each.algo in GIVEN_CLASSES or each.algo.startswith("__main__")]
+        classes = {name: algorithm_class(name) for name in given}
+        prepare = partial(_register, specs, {name: bonus_factory(name) for name in names}, classes)
         self.records = run_jobs(
             train, jobs, Path(folder, "runs"), n_jobs=n_jobs, address=address, progress=verbose, prepare=prepare
         )
@@ -117,8 +142,10 @@ class Study:
     def _report(self, task: Task, runs: dict[str, list[Record]], folder: Path, verbose: bool) -> pd.DataFrame:
         table = tables.make_table(task, self._methods, runs)
         # The fingerprint keeps another comparison on the same env and budget from overwriting this one.
-        contents = fingerprint([vars(task), [vars(method) for method in self._methods], self._seeds])[:8]
-        stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', task.label).strip('-')[:80] or 'env'}_{task.steps}_{contents}"
+        contents = fingerprint(
+            [task.settings() | {"label": task.label}, [vars(method) for method in self._methods], self._seeds]
+        )[:8]
+        stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', task.label).strip('-')[:80] or 'env'}_{task.budget[0]}_{contents}"
         csv, picture = folder / f"{stem}.csv", folder / f"{stem}.png"
         tables.write_csv(table, csv)
         tables.write_plot(task, runs, picture)
@@ -136,13 +163,31 @@ def _check_distinct(name: str, items: list[Any], mend: str) -> None:
 
 
 def _code_of(task: Task, method: Method) -> str:
-    """A fingerprint of the env's registration and of the user's classes, so that editing one runs it again."""
+    """A fingerprint of the env's registration and of the user's code, so that editing one runs it again."""
     spec = task.spec()
     parts = [_checks.imported("entry_point", spec.entry_point), algorithm_class(method.algo)]
     parts += [wrapper for wrapper, _ in task.wrapper_classes()]
     parts += [] if method.bonus == "none" else [bonus_factory(method.bonus)]
+    parts += [base for part in parts if isinstance(part, type) for base in part.__mro__[1:] if _is_users(base)]
+    parts += _named_in([task.settings(), method.settings()])
     registration = re.sub(r" at 0x\w+", "", repr([spec.kwargs, spec.max_episode_steps, spec.additional_wrappers]))
     return fingerprint([registration, [_source(part) for part in parts]])
+
+
+def _named_in(value: Any) -> list[Any]:
+    """The functions and classes that settings name by dotted path. Building the study has imported their modules."""
+    if isinstance(value, dict | list | tuple):
+        return [thing for item in (value.values() if isinstance(value, dict) else value) for thing in _named_in(item)]
+    if isinstance(value, str) and re.fullmatch(r"\w+([.:]\w+)+", value) and re.split("[.:]", value)[0] in sys.modules:
+        with suppress(ValueError):
+            return list(filter(_is_users, [_checks.imported("setting", value)]))
+    return []
+
+
+def _is_users(thing: Any) -> bool:
+    """Whether it is defined outside Python and the packages whose versions are part of a run's key."""
+    package = str(getattr(thing, "__module__", "builtins")).partition(".")[0]
+    return package == "__main__" or package not in (*sys.stdlib_module_names, *PACKAGES)
 
 
 def _source(thing: Any) -> str:
@@ -160,8 +205,9 @@ def _portable(spec: EnvSpec) -> EnvSpec:
     return replace(spec, entry_point=_checks.imported("entry_point", spec.entry_point)) if in_script else spec
 
 
-def _register(specs: Iterable[EnvSpec], bonuses: dict[str, Any]) -> None:
+def _register(specs: Iterable[EnvSpec], bonuses: dict[str, Any], classes: dict[str, type]) -> None:
     """Workers do not inherit what the user's script registered."""
     gym.registry.update({spec.id: spec for spec in specs})
+    GIVEN_CLASSES.update(classes)
     for name, factory in bonuses.items():
         register_bonus(name, factory)

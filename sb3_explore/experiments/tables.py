@@ -7,34 +7,52 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from sb3_explore._files import replacing
+from sb3_explore.agents.tabular.reward_free import RewardFreeAgent
+from sb3_explore.experiments.algorithms import algorithm_class
 from sb3_explore.experiments.plots import plot_curves
 from sb3_explore.experiments.runner import Record
 from sb3_explore.experiments.settings import Method, Task
 from sb3_explore.experiments.statistics import Estimate, bootstrap_difference, bootstrap_interval
 
 _ESTIMATES = ("final_return", "mean_return", "gain")
+#: These need the env's true model, and are columns only where some run has them.
+_EXACT = ("regret", "value", "planning_error")
+_CURVES = {
+    "curve": "return of training episodes",
+    "regret_curve": "cumulative regret",
+    "value_curve": "value of the recommended policy",
+}
 _MISSING = Estimate(np.nan, np.nan, np.nan)
 _FEW_SEEDS = 5
 
 
 def make_table(task: Task, methods: Sequence[Method], runs: dict[str, list[Record]]) -> pd.DataFrame:
     """A row per method. ``runs`` holds each label's records."""
-    rows = []
+    rows, exact = [], [name for name in _EXACT if any(_scores(records, name) for records in runs.values())]
     for method in methods:
         control = _control(method, methods)
         final, mean = (_scores(runs[method.label], name) for name in ("final_return", "mean_return"))
         baseline = _scores(runs[control.label], "final_return") if control else []
-        estimates = (
-            bootstrap_interval(final) if final else _MISSING,
-            bootstrap_interval(mean) if mean else _MISSING,
-            bootstrap_difference(final, baseline) if final and baseline else _MISSING,
-        )
-        row: dict[str, Any] = {"env": task.label, "steps": task.steps, "method": method.label, "seeds": len(final)}
+        estimates = {
+            "final_return": bootstrap_interval(final) if final else _MISSING,
+            "mean_return": bootstrap_interval(mean) if mean else _MISSING,
+            "gain": bootstrap_difference(final, baseline) if final and baseline else _MISSING,
+        }
+        for name in exact:
+            scores = _scores(runs[method.label], name)
+            estimates[name] = bootstrap_interval(scores) if scores else _MISSING
+        row: dict[str, Any] = {
+            "env": task.label,
+            task.budget[1]: task.budget[0],
+            "method": method.label,
+            "seeds": len(final),
+        }
         row["failed"] = sum(record["error"] is not None for record in runs[method.label])
-        for name, estimate in zip(_ESTIMATES, estimates, strict=True):
+        for name, estimate in estimates.items():
             row |= dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
         rows.append(row | {"control": control.label if control else ""})
     return pd.DataFrame(rows)
@@ -43,12 +61,16 @@ def make_table(task: Task, methods: Sequence[Method], runs: dict[str, list[Recor
 def format_table(table: pd.DataFrame, n_seeds: int) -> str:
     """The table for a terminal, with what a reader must know to judge it."""
     shown = table[["method", "seeds"]].copy()
-    for name in _ESTIMATES:
-        ends = table[[name, f"{name}_low", f"{name}_high"]].to_numpy()
+    reward_free = table["planning_error"].notna() if "planning_error" in table else np.zeros(len(table), bool)
+    unit = "steps" if "steps" in table else "episodes"
+    for name in filter(table.__contains__, _ESTIMATES + _EXACT):
+        ends = table[[name, f"{name}_low", f"{name}_high"]].to_numpy(copy=True)
+        if name in (*_ESTIMATES, "regret"):
+            ends[reward_free] = np.nan
         shown[name.replace("_", " ")] = ["-" if np.isnan(row[0]) else str(Estimate(*row)) for row in ends]
-    shown["over"] = table["control"]
+    shown.insert(2 + len(_ESTIMATES), "over", table["control"])
     lines = [
-        f"{table['env'][0]}, {table['steps'][0]:,} steps: interquartile means with 95% bootstrap intervals",
+        f"{table['env'][0]}, {table[unit][0]:,} {unit}: interquartile means with 95% bootstrap intervals",
         shown.to_string(index=False),
     ]
     for row in table.itertuples():
@@ -59,6 +81,8 @@ def format_table(table: pd.DataFrame, n_seeds: int) -> str:
                 f"{row.method}: no episode ended in {unfinished} of {n_seeds} runs, which are left out. "
                 "Raise the steps, or give the env `max_episode_steps`."
             )
+    if reward_free.any():
+        lines.append("A reward-free agent does not try to earn while it trains. Judge it by its planning error.")
     if n_seeds < _FEW_SEEDS:
         lines.append(f"With fewer than {_FEW_SEEDS} seeds the intervals are too narrow to show that a gain is real.")
     return "\n".join(lines)
@@ -72,25 +96,31 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 @mpl.rc_context({"text.parse_math": False})  # a label may hold dollar signs
 def write_plot(task: Task, runs: dict[str, list[Record]], path: Path) -> None:
-    """The learning curves."""
-    figure = Figure(figsize=(7, 4.5), layout="constrained")
-    axes = figure.subplots()
-    labels = [label for label, records in runs.items() if _scores(records, "curve")]
-    for label in labels:
-        plot_curves(axes, _scores(runs[label], "steps")[0], _scores(runs[label], "curve"), label)
-    axes.set(title=task.label, xlabel="env steps", ylabel="return of training episodes")
-    if labels:
-        axes.legend(axes.lines, labels)  # left to itself, Matplotlib hides labels that start with an underscore
+    """The learning curves and, where the env has a model, the regret and the recommended policy's value."""
+    names = [name for name in _CURVES if name == "curve" or any(_scores(records, name) for records in runs.values())]
+    figure = Figure(figsize=(2 + 5 * len(names), 4.5), layout="constrained")
+    for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
+        colours = {label: f"C{index}" for index, label in enumerate(runs) if _scores(runs[label], name)}
+        for label, colour in colours.items():
+            axes.set_prop_cycle(color=[to_hex(colour)])
+            plot_curves(axes, _scores(runs[label], "steps")[0], _scores(runs[label], name), label)
+        axes.set(title=task.label, xlabel="episodes" if task.episodes else "env steps", ylabel=_CURVES[name])
+        if colours:
+            axes.legend(axes.lines, colours)  # left to itself, Matplotlib hides labels that start with an underscore
     with replacing(path) as file:
         figure.savefig(file, dpi=120, format="png")
 
 
 def _scores(records: list[Record], name: str) -> list[Any]:
-    return [record["result"][name] for record in records if record["error"] is None and record["result"]["episodes"]]
+    results = [record["result"] for record in records if record["error"] is None]
+    return [result[name] for result in results if result["episodes"] and name in result]
 
 
 def _control(method: Method, methods: Sequence[Method]) -> Method | None:
     """The same learner with no bonus if the study has it, or else the first method with none, or else the first."""
+    methods = [other for other in methods if not issubclass(algorithm_class(other.algo), RewardFreeAgent)]
+    if method not in methods:  # its returns are no measure of it
+        return None
     plain = [other for other in methods if other.bonus == "none"]
     same = [other for other in plain if other.learner() == method.learner() and method.bonus != "none"]
     control = [*same, *plain, *methods][0]

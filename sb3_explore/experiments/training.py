@@ -1,5 +1,6 @@
 """One run of a study: a method on an env with one seed."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -19,6 +20,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from sb3_explore import _checks
 from sb3_explore.callbacks import BonusCallback
 from sb3_explore.experiments.algorithms import algorithm_class, policy_names
+from sb3_explore.experiments.judging import Judge, can_judge
 from sb3_explore.experiments.settings import Method, Task
 from sb3_explore.experiments.study_file import parse_yaml
 
@@ -27,15 +29,37 @@ _LAST_EPISODES = 100
 _SMALLEST_CNN_IMAGE = 36
 
 
-def train(task: dict[str, Any], method: dict[str, Any], seed: int, code: str = "") -> dict[str, Any]:
+def train(
+    task: dict[str, Any], method: dict[str, Any], seed: int, code: str = "", judged: bool = False
+) -> dict[str, Any]:
     """Train once, and sum up the task's returns. They are NaN if no episode ended.
 
     :param code: A fingerprint of the user's code. It is here to be part of the stored run's key.
+    :param judged: Also measure the run on the env's true model.
     """
-    problem, episodes = Task.parse(task), _Episodes()
+    problem = Task.parse(task)
+    budget, episodes = problem.budget[0], _Episodes(problem.episodes)
+    judges = [Judge(_points(budget), bool(problem.episodes))] if judged else []
     with _one_torch_thread(), _built(problem, Method.parse(method), seed) as (model, callbacks):
-        model.learn(task["steps"], [*callbacks, episodes])
-    return summarise(np.array(episodes.ends), np.array(episodes.returns), task["steps"])
+        model.learn(_most_steps(problem, model), [*callbacks, episodes, *judges])
+        verdict = judges[0].summary() if judged else {}
+    ends = np.arange(1, len(episodes.ends) + 1) if problem.episodes else np.array(episodes.ends)
+    return summarise(ends, np.array(episodes.returns), budget) | verdict
+
+
+def _points(budget: int) -> np.ndarray:
+    return np.linspace(0, budget, _CURVE_POINTS + 1)[1:]
+
+
+def _most_steps(task: Task, model: BaseAlgorithm) -> int:
+    """The steps that the budget can take. SB3's schedules run over that many."""
+    if not task.episodes:
+        return task.budget[0]
+    env: Any = model.get_env()
+    limit = env.get_attr("_max_episode_steps", 0)[0] if env.has_attr("_max_episode_steps") else None
+    if not (limit := getattr(model, "horizon", limit)):
+        raise ValueError("A budget in episodes needs a time limit. Give the env `max_episode_steps`.")
+    return math.ceil(task.episodes / model.n_envs) * model.n_envs * limit
 
 
 def summarise(ends: np.ndarray, returns: np.ndarray, budget: int) -> dict[str, Any]:
@@ -43,7 +67,7 @@ def summarise(ends: np.ndarray, returns: np.ndarray, budget: int) -> dict[str, A
 
     A point of the curve is the mean over the episodes that ended since the point before, or else that point again.
     """
-    steps = np.linspace(0, budget, _CURVE_POINTS + 1)[1:]
+    steps = _points(budget)
     curve, latest = [], np.nan
     for group in np.split(returns, np.searchsorted(ends, steps[:-1], side="right")):
         latest = group.mean() if len(group) else latest
@@ -57,20 +81,26 @@ def summarise(ends: np.ndarray, returns: np.ndarray, budget: int) -> dict[str, A
     }
 
 
-def try_setup(task: Task, method: Method) -> None:
-    """Build all that a run needs, so that settings which cannot work fail before any training."""
+def try_setup(task: Task, method: Method) -> bool:
+    """Build all that a run needs, so that settings which cannot work fail before any training.
+
+    :return: Whether the run can be measured on the env's true model.
+    """
     try:
         with _built(task, method, seed=None) as (model, callbacks):
             model.set_logger(Logger(None, []))
             for callback in callbacks:
                 callback.init_callback(model)
+            _most_steps(task, model)
+            return not task.wrappers and can_judge(model)  # a wrapper may change what the model describes
     except (ValueError, TypeError, AssertionError, NotImplementedError, gym.error.Error) as error:
         raise ValueError(f"{method.label} on {task.label}: {error}") from error
 
 
 class _Episodes(BaseCallback):
-    def __init__(self) -> None:
+    def __init__(self, limit: int | None) -> None:
         super().__init__()
+        self._limit = limit or math.inf
         self.ends: list[int] = []
         self.returns: list[float] = []
 
@@ -79,7 +109,7 @@ class _Episodes(BaseCallback):
             if "episode" in info:
                 self.ends.append(self.num_timesteps)
                 self.returns.append(float(info["episode"]["r"]))
-        return True
+        return len(self.ends) < self._limit
 
 
 @contextmanager

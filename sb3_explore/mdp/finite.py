@@ -34,7 +34,7 @@ class FiniteMDP:
     ``gamma`` alone the sum is endless. A stage-dependent MDP has its own horizon as the default.
 
     :param transitions: Probabilities of shape (S, A, S) or (H, S, A, S), or a SciPy sparse matrix of shape (S * A, S).
-    :param rewards: Shape (S,), (S, A) or (H, S, A).
+    :param rewards: Shape (S,), (S, A), (H, S, A) or (S, A, S). Where S = A, three axes mean (H, S, A).
     :param start: The first state, or its distribution.
     """
 
@@ -93,7 +93,10 @@ class FiniteMDP:
         return np.array(self._model.rewards if self.horizon else self._model.rewards[0])
 
     def with_rewards(self, rewards: Any) -> Self:
-        """The same transitions with other rewards, of shape (S,), (S, A) or (H, S, A)."""
+        """The same transitions with other rewards, of shape (S,), (S, A), (H, S, A) or (S, A, S).
+
+        With shape (S,), a state that is reached only by terminating pays once, on arrival.
+        """
         return self._from(_paying(self._outcomes, rewards), self.start)
 
     def solve(
@@ -220,18 +223,26 @@ def _maximum(regularizer: str | None, temperature: float) -> Maximum:
 
 
 def _paying(outcomes: _outcomes.Outcomes, rewards: Any) -> _outcomes.Outcomes:
-    """``outcomes`` with rewards of shape (S,), (S, A) or (H, S, A)."""
+    """``outcomes`` with rewards of shape (S,), (S, A), (H, S, A) or (S, A, S)."""
     rewards = np.asarray(rewards, dtype=float)
     n_stages, n_states, n_actions = outcomes.shape
+    by_stage = n_states == n_actions and n_stages in (1, n_states)
+    if rewards.shape == (n_states, n_actions, n_states) and not by_stage:
+        pairs = outcomes.rows % (n_states * n_actions)
+        return outcomes._replace(rewards=rewards.reshape(-1, n_states)[pairs, outcomes.successors])
     if n_stages == 1 and rewards.shape[1:] == (n_states, n_actions):
         outcomes = _outcomes.repeated(outcomes, len(rewards))
     if rewards.shape not in (outcomes.shape, (n_states, n_actions), (n_states,)):
         raise ValueError(
-            f"`rewards` must have shape (S,), (S, A) or (H, S, A), with S={n_states} and A={n_actions}; "
-            f"got {rewards.shape}. For rewards that depend on the successor use `FiniteMDP.from_outcomes`."
+            f"`rewards` must have shape (S,), (S, A), (H, S, A) or (S, A, S), with S={n_states} and A={n_actions}; "
+            f"got {rewards.shape}."
         )
+    on_arrival = 0.0
+    if rewards.ndim == 1:
+        is_terminal = ~np.isin(outcomes.successors, outcomes.successors[np.logical_not(outcomes.terminated)])
+        on_arrival = rewards[outcomes.successors] * is_terminal
     rewards = np.broadcast_to(rewards[:, None] if rewards.ndim == 1 else rewards, outcomes.shape)
-    return outcomes._replace(rewards=rewards.ravel()[outcomes.rows])
+    return outcomes._replace(rewards=rewards.ravel()[outcomes.rows] + on_arrival)
 
 
 def _start_distribution(start: Any, n_states: int) -> np.ndarray:

@@ -82,6 +82,16 @@ class Planner:
                 )
         return rewards, successors, terminated.astype(bool)
 
+    def _sample_one(self, state: Any, action: int) -> tuple[float, Any, bool]:
+        rewards, successors, terminated = self._sample(np.array([state]), np.array([action]))
+        return float(rewards[0]), successors[0], bool(terminated[0])
+
+    def _best(self, scores: list[float]) -> int:
+        """One of the largest, at random."""
+        top = max(scores)
+        ties = [index for index, score in enumerate(scores) if score == top]
+        return ties[0] if len(ties) == 1 else ties[int(self._rng.random() * len(ties))]
+
     def _batches(self, n_states: int, width: int) -> Iterator[np.ndarray]:
         """The number ``state * A + action`` of each pair, ``width`` times over."""
         total = n_states * self.n_actions * width
@@ -103,6 +113,11 @@ class Planner:
             returns = self._returns(states[indices], actions, value)
             totals[pairs[0] : pairs[-1] + 1] += np.bincount(pairs - pairs[0], returns)
         return totals.reshape(-1, self.n_actions) / width
+
+
+def state_key(state: Any) -> bytes:
+    """Equal for equal states."""
+    return np.asarray(state).tobytes()
 
 
 def theorem_or_given(epsilon: float | None, **settings: int | None) -> bool:

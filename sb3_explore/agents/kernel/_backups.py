@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from sb3_explore.agents._overdue import overdue_share
 from sb3_explore.agents.kernel._model import ENDINGS, MOVES, REWARDS, VISITS
 
 
@@ -27,6 +28,11 @@ class Terms(NamedTuple):
     flat: float = 0.0
     staged: float = 0.0
     bias: float = 0.0
+    #: The count below which a pair is overdue, and what it may then pay at each step.
+    quota: float = 0.0
+    headroom: float = 1.0
+    #: What a pair with no data near it may pay at each step. V is clipped at this multiple of ``remaining``.
+    hope: float = 1.0
 
 
 @njit(cache=True)
@@ -65,15 +71,21 @@ def coefficients(sums: np.ndarray, terms: Terms) -> np.ndarray:
             count, gain = terms.regularization + totals[VISITS], 1 / (terms.regularization + totals[MOVES])
             reward = (totals[REWARDS] - terms.low * totals[VISITS]) / terms.width / count
             ending = gain * totals[ENDINGS] * zero
-            result[0, i, action] = reward - ending + terms.root / np.sqrt(count) + terms.flat / count + terms.bias
-            result[1, i, action] = ending + terms.staged / count
-            result[2, i, action] = gain
+            overdue = overdue_share(count, terms.quota)
+            bonus = terms.root / np.sqrt(count) + terms.flat / count + terms.bias
+            # Squared, so that one visit settles the hope.
+            hoped = overdue * terms.headroom + (terms.hope - 1) * (terms.regularization / count) ** 2
+            result[0, i, action] = (1 - overdue) * (reward - ending) + bonus
+            result[1, i, action] = (1 - overdue) * ending + terms.staged / count + hoped
+            result[2, i, action] = (1 - overdue) * gain
     return result
 
 
 @njit(cache=True)
-def backup(affine: np.ndarray, smoothed: np.ndarray, remaining: int, q_values: np.ndarray) -> np.ndarray:
-    """Write Q-tilde (Algorithm 4.2, line 6) to ``q_values``, (n, A). Returns V = min(H - h + 1, max Q-tilde), (n,).
+def backup(affine: np.ndarray, smoothed: np.ndarray, remaining: int, hope: float, q_values: np.ndarray) -> np.ndarray:
+    """Write Q-tilde (Algorithm 4.2, line 6) to ``q_values``, (n, A). Returns V, (n,).
+
+    V is the largest Q-tilde, clipped at ``hope`` (H - h + 1).
 
     :param affine: The :func:`coefficients`.
     :param smoothed: sum_j kernel(s, s_j) sum_y N(s_j, a, y) V(y), (n, A) or wider.
@@ -85,7 +97,7 @@ def backup(affine: np.ndarray, smoothed: np.ndarray, remaining: int, q_values: n
             q = affine[0, i, action] + affine[1, i, action] * remaining + affine[2, i, action] * smoothed[i, action]
             q_values[i, action] = q
             best = q if q > best else best
-        values[i] = min(best, remaining)
+        values[i] = min(best, hope * remaining)
     return values
 
 
@@ -111,6 +123,7 @@ def backward_induction(
     affine: np.ndarray,
     values: np.ndarray,
     remaining: np.ndarray,
+    hope: float,
     keep_onward: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Algorithms 4.2 and C.2, without interpolation, over stages that share a model.
@@ -130,7 +143,7 @@ def backward_induction(
         for k in range(len(pairs)):
             flat[pairs[k]] += counts[k] * values[ends[k]]
         onward = flat.reshape(n, width)
-        values = backup(affine, smooth(*kernel, onward), steps, tables[index])
+        values = backup(affine, smooth(*kernel, onward), steps, hope, tables[index])
         if keep_onward:
             for i in range(n):
                 for action in range(n_actions):

@@ -9,9 +9,10 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
+from sb3_explore.agents._overdue import headroom
 from sb3_explore.agents._reading import Reader
 from sb3_explore.agents.base import EpisodicAgent
-from sb3_explore.agents.kernel._arguments import bonus_terms, checked_bonus, optional
+from sb3_explore.agents.kernel._arguments import Region, bonus_terms, checked_bonus, checked_region, optional
 from sb3_explore.agents.kernel._backups import Terms, greedy
 from sb3_explore.agents.kernel._bandit import BlockBandit
 from sb3_explore.agents.kernel._geometry import FILL, Features, Geometry, refuse_images
@@ -23,6 +24,8 @@ from sb3_explore.kernels.shapes import SHAPES
 
 # The geometry follows the data for this many steps. Then it is fixed, and the raw transitions are let go.
 _CALIBRATION_STEPS = 50_000
+# Where the range is inferred, the unknown is worth this many of its widths a step: enough for a walk of 0.9 H to it.
+_HOPE = 10.0
 
 
 class KernelAgent(EpisodicAgent):
@@ -37,6 +40,7 @@ class KernelAgent(EpisodicAgent):
     # Subclasses set those that they offer.
     radius: float | None = 0.0
     forgetting: float | list[float] = 1.0
+    forgetting_region: Region | None = None
     block_length: int = 1
     max_representatives: float = math.inf
 
@@ -53,7 +57,7 @@ class KernelAgent(EpisodicAgent):
         scale: float | Sequence[float] | None = None,
         feature_map: Callable[[Any], Any] | str | None = None,
         regularization: float = 0.001,
-        bonus: str | Sequence[float] = "mild",
+        bonus: str | Sequence[float] = "anytime",
         bonus_scale: float = 1.0,
         lipschitz: float | None = None,
         stage_dependent: bool = False,
@@ -136,7 +140,8 @@ class KernelAgent(EpisodicAgent):
         """Make the model afresh from the history."""
         n_layers = self.horizon + 1 if self.stage_dependent else 1
         limits = self.max_representatives, self.max_memory_mb * 1e6
-        model = Model(self._geometry, self.n_actions, np.ravel(self.forgetting), n_layers, *limits)
+        region = checked_region(self.forgetting_region, self.n_actions)
+        model = Model(self._geometry, self.n_actions, np.ravel(self.forgetting), n_layers, *limits, region)
         self._replay(model)
         self._model = model
         self._played = (RealTimePlan if self.real_time else Plan)(model, self.horizon, self.lipschitz)
@@ -163,8 +168,14 @@ class KernelAgent(EpisodicAgent):
         if self.real_time or self._n_updates - self._planned_at >= (self.plan_interval or self.horizon):
             self._check_plan_size(self._model.size)
             bonus = bonus_terms(self.bonus, self.bonus_scale, self.regularization, self.horizon)
-            self._played.update(self._bandit.arm, self._terms(*bonus))
+            self._played.update(self._bandit.arm, self._terms(*bonus, *self._anytime_terms()))
             self._planned_at = self._n_updates
+
+    def _anytime_terms(self) -> tuple[float, ...]:
+        if self.bonus != "anytime":
+            return ()
+        inferred, quota = self._rewards.is_inferred(), self._model.quota(self._bandit.arm, self.horizon)
+        return quota, headroom(self.horizon, inferred), _HOPE if inferred else 1.0
 
     def _check_plan_size(self, n_states: float) -> None:
         """The plan played and the plan recommended each hold H n A values, and interpolation needs n^2 distances."""

@@ -4,11 +4,13 @@ Counts are kept unsmoothed, and the kernel is applied when planning (Lemma C.18)
 one increment. With a radius of 0 every distinct state is a representative, and the model is that of (4.2) and (4.4).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit
 
+from sb3_explore.agents._overdue import visit_quota
 from sb3_explore.agents.kernel._geometry import Geometry
 from sb3_explore.kernels.forgetting import exponential_discount
 
@@ -59,10 +61,14 @@ def _count(
 
 
 @njit(cache=True)
-def _decay(totals: np.ndarray, n_successors: np.ndarray, moves: np.ndarray, n: int, factors: np.ndarray) -> None:
+def _decay(
+    totals: np.ndarray, n_successors: np.ndarray, moves: np.ndarray, fades: np.ndarray, factors: np.ndarray
+) -> None:
     for memory, factor in enumerate(factors):
-        for state in range(n):
+        for state in range(len(fades)):
             for action in range(totals.shape[2]):
+                if not fades[state, action]:
+                    continue
                 for kind in range(4):
                     value = totals[memory, state, action, kind] * factor
                     totals[memory, state, action, kind] = value if abs(value) > _FORGOTTEN else 0.0
@@ -100,10 +106,18 @@ class Model:
     :param n_layers: 1 to pool the stages, or else H + 1.
     :param cap: The most representatives in a layer. Past it, a state goes to the nearest one, however far.
     :param max_bytes: The limit on all the layers' arrays.
+    :param region: From a point to whether its counts fade: one flag, or one for each action. By default all do.
     """
 
     def __init__(
-        self, geometry: Geometry, n_actions: int, forgetting: np.ndarray, n_layers: int, cap: float, max_bytes: float
+        self,
+        geometry: Geometry,
+        n_actions: int,
+        forgetting: np.ndarray,
+        n_layers: int,
+        cap: float,
+        max_bytes: float,
+        region: Callable[[np.ndarray], Any] | None = None,
     ) -> None:
         self.geometry, self.forgetting, self.cap, self._max_bytes = geometry, forgetting, cap, max_bytes
         self.layers = [Layer(len(geometry.metric.scale), n_actions, len(forgetting)) for _ in range(n_layers)]
@@ -112,6 +126,7 @@ class Model:
         #: How often a state found no room.
         self.overflows = 0
         self._bytes = 0
+        self._region, self._fades = region, [np.zeros((0, n_actions), bool)] * n_layers
         self._located: tuple[Any, Any, int] = (None, None, 0)
 
     @property
@@ -160,6 +175,15 @@ class Model:
         ):
             self._grow(layer, {"successors": 2, "moves": 3}, 2 * layer.successors.shape[2])
 
+    def quota(self, memory: int, horizon: int) -> float:
+        """The count below which a pair is overdue. It follows the visits that are remembered, not all the steps."""
+        layer = max(self.layers, key=lambda each: each.n)
+        n_cells = layer.n
+        if self.geometry.radius == 0:  # states within the kernel's reach of one another share their visits
+            n_cells = (1 / layer.weights[: layer.n].sum(axis=1)).sum()
+        visits = sum(each.totals[memory, : each.n, :, VISITS].sum() for each in self.layers)
+        return float(visit_quota(visits, horizon, n_cells * layer.totals.shape[2]))
+
     def restart(self) -> None:
         """Clear the rewards and the bonus's counts, and keep the transitions (section 4.7.2)."""
         for layer in self.layers:
@@ -177,8 +201,18 @@ class Model:
     def _forget(self, n_episodes: int) -> None:
         if self.forgetting.min() < 1:
             factors = exponential_discount(n_episodes, self.forgetting)
-            for layer in self.layers:
-                _decay(layer.totals, layer.n_successors, layer.moves, layer.n, factors)
+            for index, layer in enumerate(self.layers):
+                _decay(layer.totals, layer.n_successors, layer.moves, self._fading(index), factors)
+
+    def _fading(self, index: int) -> np.ndarray:
+        """Whether each pair of a layer lies in the region that is forgotten (section 4.4.2): (n, A)."""
+        layer, known = self.layers[index], self._fades[index]
+        if len(known) < layer.n:
+            fades = grown(known, 0, layer.n)
+            for state in range(len(known), layer.n):
+                fades[state] = self._region is None or self._region(layer.columns[:, state].copy())
+            self._fades[index] = fades
+        return self._fades[index]
 
     def _insert(self, point: np.ndarray, layer: Layer) -> int:
         new = layer.n

@@ -53,16 +53,16 @@ class Plan:
             if at_the_state:
                 all_totals[stage] = totals.copy()
             if self._lipschitz is None:
-                block, values = backward_induction(kernel, transitions, affine, values, steps, at_the_state)
+                block, values = backward_induction(kernel, transitions, affine, values, steps, terms.hope, at_the_state)
                 tables.extend(block)
                 continue
             distances = model.geometry.pairwise(layer.columns, layer.n)
             for remaining in steps[:, None]:
-                (anchors,), _ = backward_induction(kernel, transitions, affine, values, remaining, False)
+                (anchors,), _ = backward_induction(kernel, transitions, affine, values, remaining, terms.hope, False)
                 if self._exact:  # (4.6) runs over the pairs visited, and Algorithm C.2 over all
                     anchors[totals[..., MOVES] <= 0] = np.inf
                 interpolated = lipschitz_interpolation(anchors, distances, self._lipschitz / terms.width)
-                values = np.minimum(interpolated.max(axis=1), remaining)
+                values = np.minimum(interpolated.max(axis=1), terms.hope * remaining)
                 tables.append(anchors)
         self.terms, self._tables, self._totals = terms, tables[::-1], all_totals
 
@@ -92,7 +92,8 @@ class Plan:
             near, weights = geometry.weights(layer.columns[:, nearest].copy(), layer.columns, len(table))
         sums = np.tensordot(weights, totals[near], 1)
         q_values = np.empty((1, table.shape[1]))
-        backup(coefficients(sums[None], self.terms), weights[None] @ table[near], self._horizon - stage, q_values)
+        affine = coefficients(sums[None], self.terms)
+        backup(affine, weights[None] @ table[near], self._horizon - stage, self.terms.hope, q_values)
         return q_values[0]
 
     def get_state(self) -> dict[str, Any]:
@@ -115,7 +116,8 @@ def _look_ahead(
     constants: np.ndarray,
 ) -> tuple[np.ndarray, float]:
     """Algorithm 4.3, lines 7 and 12: Q-tilde(s, .) at one state with these kernel weights, and the gap of V-tilde."""
-    terms = Terms(constants[0], constants[1], constants[2], constants[3], constants[4], constants[5], constants[6])
+    regularization, low, width, root, flat, staged, bias, quota, headroom, hope = constants
+    terms = Terms(regularization, low, width, root, flat, staged, bias, quota, headroom, hope)
     n_actions = n_successors.shape[1]
     sums, smoothed = np.zeros((1, n_actions, 4)), np.zeros((1, n_actions))
     for i, weight in zip(near, weights):  # noqa: B905, as numba's zip has no `strict`
@@ -128,7 +130,7 @@ def _look_ahead(
                 onward += moves[0, i, action, slot] * value
             smoothed[0, action] += weight * onward
     q_values = np.empty((1, n_actions))
-    values = backup(coefficients(sums, terms), smoothed, remaining, q_values)
+    values = backup(coefficients(sums, terms), smoothed, remaining, 1.0, q_values)
     return q_values[0], (remaining - values[0]) * terms.width
 
 

@@ -13,9 +13,10 @@ from numba import njit
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
+from sb3_explore.agents._overdue import headroom, overdue_share, visit_quota
 from sb3_explore.agents._reading import Reader
 from sb3_explore.agents.base import EpisodicAgent
-from sb3_explore.agents.kernel._arguments import bonus_terms
+from sb3_explore.agents.kernel._arguments import NAMED_BONUSES, bonus_terms
 from sb3_explore.agents.kernel._backups import greedy
 from sb3_explore.agents.kernel._geometry import refuse_images
 from sb3_explore.agents.kernel._model import grown
@@ -62,13 +63,26 @@ def _descend(links: np.ndarray, box: int, position: np.ndarray) -> tuple[int, in
 
 @njit(cache=True)
 def _row(
-    links: np.ndarray, values: np.ndarray, bounds: np.ndarray, point: np.ndarray, root: int, n: int, column: int
+    links: np.ndarray,
+    values: np.ndarray,
+    bounds: np.ndarray,
+    point: np.ndarray,
+    root: int,
+    n: int,
+    column: int,
+    quota: float,
 ) -> np.ndarray:
-    """For the ``n`` trees from ``root`` on: minus the gap, or the plain Q, which is -inf for an untried action."""
+    """For the ``n`` trees from ``root`` on: minus the gap, or the plain Q, which is -inf for an untried action.
+
+    A box with fewer visits than ``quota`` moves, by its overdue share, toward the most that can be earned.
+    """
     position, row = _unit_cube(point, bounds), np.empty(n)
     for action in range(n):
-        value = values[_descend(links, root + action, position)[0], column]
-        row[action] = -value if column == _GAP else value
+        box = _descend(links, root + action, position)[0]
+        value = values[box, column]
+        if column == _GAP:
+            value = overdue_share(float(links[box, _VISITS]), quota) * max(value, 0.0) - value
+        row[action] = value
     return row
 
 
@@ -107,8 +121,8 @@ def q_learning_update(
         next_gap, next_plain = high * (remaining - 1), 0.0
     else:
         root = (stage + 1) * n_actions
-        next_gap = max(0.0, -_row(links, values, bounds, next_point, root, n_actions, _GAP).max())
-        next_plain = _row(links, values, bounds, next_point, root, n_actions, _PLAIN).max()
+        next_gap = max(0.0, -_row(links, values, bounds, next_point, root, n_actions, _GAP, 0.0).max())
+        next_plain = _row(links, values, bounds, next_point, root, n_actions, _PLAIN, 0.0).max()
         if next_plain == -math.inf:
             next_plain = low * (remaining - 1)
 
@@ -127,7 +141,8 @@ class AdaptiveQL(EpisodicAgent):
 
     Bounded coordinates are scaled by their bounds, and unbounded ones are squashed by x / (1 + |x|).
 
-    :param bonus: ``"mild"``, 0.05 / sqrt(n), or ``"simplified"``, equation (4.9).
+    :param bonus: ``"mild"``, 0.05 / sqrt(n); ``"anytime"``, which is that and also returns to neglected actions; or
+        ``"simplified"``, equation (4.9).
     :param bonus_scale: Multiplies the bonus's 1 / sqrt(n) term.
     """
 
@@ -141,11 +156,11 @@ class AdaptiveQL(EpisodicAgent):
         horizon: int | None = None,
         seed: int | None = None,
         *,
-        bonus: str = "mild",
+        bonus: str = "anytime",
         bonus_scale: float = 1.0,
         **kwargs: Any,
     ) -> None:
-        self.bonus = _checks.choice("bonus", bonus, ["mild", "simplified"])
+        self.bonus = _checks.choice("bonus", bonus, NAMED_BONUSES)
         self.bonus_scale = _checks.number("bonus_scale", bonus_scale, at_least=0)
         super().__init__(policy, env, horizon, seed, **kwargs)
 
@@ -169,11 +184,19 @@ class AdaptiveQL(EpisodicAgent):
         self._values = np.full((self._n_boxes, 2), [0.0, -math.inf])
         root, _, staged, _ = bonus_terms(self.bonus, self.bonus_scale, 0.0, self.horizon)
         self._bonus_terms = root, staged
-        self._range = self._rewards.bounds()
+        self._range, self._n_leaves = self._hoped_range(), self._n_boxes
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
-        self._range = self._rewards.bounds()
+        self._range = self._hoped_range()
+        self._n_leaves = np.count_nonzero(self._links[: self._n_boxes, _FIRST_CHILD] == 0)
+
+    def _hoped_range(self) -> tuple[float, float]:
+        """The least and the most that a step may pay."""
+        low, high = self._rewards.bounds()
+        if self.bonus != "anytime":
+            return low, high
+        return low, low + (high - low) * headroom(self.horizon, self._rewards.is_inferred())
 
     def _plan(self) -> None:
         """Q-learning does not plan."""
@@ -186,14 +209,16 @@ class AdaptiveQL(EpisodicAgent):
     ) -> None:
         if self._n_boxes == len(self._links):
             self._links, self._values = (grown(array, 0, 2 * self._n_boxes) for array in (self._links, self._values))
-        (low, high), self._range = self._range, self._rewards.bounds()
+        (low, high), self._range = self._range, self._hoped_range()
         if self._range[1] < high:
             # Every reward so far was `low`, and `high` a guess. Gaps below it would rule out the actions tried so far.
             self._values[:, _GAP] *= max(0.0, self._range[1] - low) / (high - low)
         step = observation.ravel(), action, float(reward), next_observation.ravel(), bool(terminated), stage
         problem = (self.horizon, self.n_actions), self._range, self._bonus_terms
         arguments = self._links, self._values, self._n_boxes, self._bounds, *step, *problem
-        self._n_boxes = q_learning_update(*arguments)
+        new, self._n_boxes = self._n_boxes, q_learning_update(*arguments)
+        if new < self._n_boxes and self._links[new, _SIBLING]:  # a first child only takes its parent's place
+            self._n_leaves += 1
 
     def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
         column = _PLAIN if deterministic else _GAP
@@ -203,4 +228,5 @@ class AdaptiveQL(EpisodicAgent):
 
     def _q_values(self, observation: np.ndarray, stage: int, column: int) -> np.ndarray:
         root = stage * self.n_actions
-        return _row(self._links, self._values, self._bounds, observation.ravel(), root, self.n_actions, column)
+        quota = visit_quota(self._n_updates, 1, self._n_leaves) if self.bonus == "anytime" else 0.0
+        return _row(self._links, self._values, self._bounds, observation.ravel(), root, self.n_actions, column, quota)

@@ -7,7 +7,8 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
-from sb3_explore.agents.kernel._arguments import Forgetting, checked_forgetting, optional, refuse_real_time
+from sb3_explore.agents._reading import budgets
+from sb3_explore.agents.kernel._arguments import Forgetting, Region, checked_forgetting, optional, refuse_real_time
 from sb3_explore.agents.kernel._base import KernelAgent
 from sb3_explore.kernels.forgetting import sliding_window
 
@@ -34,7 +35,8 @@ class KernelUCBVI(KernelAgent):
         where they are missing or loose; for a ``metric`` function, 1.
     :param feature_map: A function (or its dotted path) from an observation to the point that stands for it.
     :param regularization: beta, which is added to each count.
-    :param bonus: ``"mild"``, 0.05 / sqrt(C) + beta (H - h + 1) / C; ``"simplified"``, equation (4.9); or the three
+    :param bonus: ``"mild"``, 0.05 / sqrt(C) + beta (H - h + 1) / C; ``"anytime"``, which is that and also returns to
+        neglected actions and hopes for more than the rewards seen; ``"simplified"``, equation (4.9); or the three
         kappas of (4.3), such as those of Definition C.1, which ``kernels.bounds.theory_kappas`` gives.
     :param bonus_scale: Multiplies the bonus's 1 / sqrt(C) term.
     :param lipschitz: L, in the env's units of reward, to interpolate Q by (4.6). By default Q is not interpolated.
@@ -46,8 +48,10 @@ class KernelUCBVI(KernelAgent):
     :param max_memory_mb: The most that the model, and that the plans, may take.
     """
 
-    def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:
-        steps = _checks.integer("total_timesteps", total_timesteps, at_least=0)
+    def learn(
+        self, total_timesteps: int | None = None, *args: Any, total_episodes: int | None = None, **kwargs: Any
+    ) -> Self:
+        steps, _ = budgets(total_timesteps, total_episodes, self.horizon, self.n_envs)
         n_states = self._states_after(steps)
         per_state = _REAL_TIME_COST if self.real_time else n_states * (_INTERPOLATION_COST if self.lipschitz else 1)
         if steps * n_states * per_state > _SLOW_RUN:
@@ -57,7 +61,7 @@ class KernelUCBVI(KernelAgent):
                 "cost stays flat.",
                 stacklevel=2,
             )
-        return super().learn(steps, *args, **kwargs)
+        return super().learn(steps, *args, total_episodes=total_episodes, **kwargs)
 
     def _states_after(self, steps: int) -> float:
         """The most states that a layer will hold after this many more steps."""
@@ -80,6 +84,8 @@ class KeRNS(KernelUCBVI):
     :param forgetting: lambda: an episode of age n has the weight lambda^n. It is 0.999 unless there is a ``window``.
         With several factors, or ``"bandit"`` for a standard set, a bandit chooses among them.
     :param window: W: only the latest W episodes count, which also bounds the cost.
+    :param forgetting_region: A function (or its dotted path) from a point to whether data there is forgotten: one flag,
+        or one for each action (section 4.4.2). Elsewhere all is kept. By default everything is forgotten.
     :param block_length: The episodes for which the bandit keeps its choice.
     """
 
@@ -95,6 +101,7 @@ class KeRNS(KernelUCBVI):
         *,
         forgetting: Forgetting | None = None,
         window: int | None = None,
+        forgetting_region: Region | None = None,
         block_length: int = 20,
         **kwargs: Any,
     ) -> None:
@@ -102,11 +109,14 @@ class KeRNS(KernelUCBVI):
         self.forgetting = checked_forgetting((1 if self.window else 0.999) if forgetting is None else forgetting)
         if self.window and self.forgetting != 1:
             raise ValueError("Pass either `window` or `forgetting`: they are two kernels in time (Example 4.10).")
+        if self.window and forgetting_region is not None:
+            raise ValueError("A `window` drops old episodes everywhere. Use `forgetting` with `forgetting_region`.")
+        self.forgetting_region = forgetting_region
         self.block_length = _checks.integer("block_length", block_length, at_least=1)
         refuse_real_time(bool(self.window) or self.forgetting != 1, kwargs)
         super().__init__(policy, env, horizon, seed, **kwargs)
 
-    def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:
+    def learn(self, total_timesteps: int | None = None, *args: Any, **kwargs: Any) -> Self:
         if self.window is not None and self.env is not None and self.window < self.n_envs:
             raise ValueError(
                 f"window={self.window} counts the episodes of all {self.n_envs} envs, so steps would expire before "

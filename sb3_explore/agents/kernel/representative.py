@@ -7,7 +7,7 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
-from sb3_explore.agents.kernel._arguments import Forgetting, checked_forgetting, optional, refuse_real_time
+from sb3_explore.agents.kernel._arguments import Forgetting, Region, checked_forgetting, optional, refuse_real_time
 from sb3_explore.agents.kernel._base import KernelAgent
 from sb3_explore.agents.kernel._model import Model
 
@@ -55,6 +55,8 @@ class RSKeRNS(RSKernelUCBVI):
 
     :param forgetting: lambda, by which all counts are multiplied after each episode. For a change every n episodes,
         try 1 - 2.5 / n. With several factors, or ``"bandit"`` for a standard set, a bandit chooses among them.
+    :param forgetting_region: A function (or its dotted path) from a point to whether data there is forgotten: one flag,
+        or one for each action (section 4.4.2). Elsewhere all is kept. By default everything is forgotten.
     :param block_length: The episodes for which the bandit keeps its choice.
     """
 
@@ -66,10 +68,12 @@ class RSKeRNS(RSKernelUCBVI):
         seed: int | None = None,
         *,
         forgetting: Forgetting = 0.999,
+        forgetting_region: Region | None = None,
         block_length: int = 20,
         **kwargs: Any,
     ) -> None:
         self.forgetting = checked_forgetting(forgetting)
+        self.forgetting_region = forgetting_region
         self.block_length = _checks.integer("block_length", block_length, at_least=1)
         refuse_real_time(self.forgetting != 1, kwargs)
         super().__init__(policy, env, horizon, seed, **kwargs)

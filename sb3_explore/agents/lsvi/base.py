@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 from sb3_explore import _checks
 from sb3_explore.agents._reading import ArrayReader, Reader
 from sb3_explore.agents.base import EpisodicAgent
+from sb3_explore.agents.lsvi._anytime import plans_made
 from sb3_explore.agents.lsvi._choosing import by_state_number, make_function_class, own_feature_map
 from sb3_explore.agents.lsvi._history import History, Steps
 from sb3_explore.agents.lsvi._planning import Bonus, Plan, Scale
@@ -204,6 +205,12 @@ class LSVIAgent(EpisodicAgent):
         """The steps behind the plan in force."""
         return self._n_updates - len(self._pending)
 
+    def _quota(self) -> float:
+        """The visits below which a pair is overdue. It counts plans, since one that errs is played until the next."""
+        n_pairs = max(len(self._regressions[0].known.observations), 1) * self.n_actions
+        n_pairs = min(n_pairs, getattr(self._class, "dimension", None) or n_pairs)
+        return plans_made(self._n_planned / self.horizon, self._growth) / n_pairs
+
     def _is_due(self) -> bool:
         """Whether to plan again. It is asked before each episode."""
         return len(self._pending) > self._growth * self._n_planned
@@ -287,10 +294,3 @@ def _warn_if_drowned(features: np.ndarray, ridge: float) -> None:
             "and the agent may never explore. Scale the features to a norm of about 1, or lower `ridge`.",
             stacklevel=2,
         )
-
-
-def tuned_or_theory(name: str, value: Any) -> float | str:
-    """A positive number, or the word that asks for the paper's constant."""
-    if isinstance(value, str) and value[:1].isalpha():
-        return _checks.choice(name, value, ["theory"])
-    return _checks.number(name, value, above=0)

@@ -6,10 +6,12 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
+from sb3_explore.agents._reading import number_or_word
+from sb3_explore.agents.lsvi._anytime import overdue_bonus
 from sb3_explore.agents.lsvi._noise import maximum_of_normals, uniforms
 from sb3_explore.agents.lsvi._planning import Bonus
 from sb3_explore.agents.lsvi._regression import Batch, Sample
-from sb3_explore.agents.lsvi.base import LSVIAgent, tuned_or_theory
+from sb3_explore.agents.lsvi.base import LSVIAgent
 from sb3_explore.agents.lsvi.diagnostics import confidence_radius
 from sb3_explore.agents.lsvi.sampling import OVERSAMPLING, measured_on, thin
 
@@ -25,7 +27,8 @@ class FLSVI(LSVIAgent):
     :param seed: Seeds the agent, its function class and the env.
     :param exploration: ``"width"`` adds w to f (Nguyen and Hu, section 2.1). ``"sampling"`` adds the largest of
         ``n_samples`` normal draws, independent for each plan, stage and pair (section 4).
-    :param radius: beta, for rewards whose range is 1; or ``"theory"`` for the radius of section 3.4.
+    :param radius: beta, for rewards whose range is 1; ``"anytime"``, which is 0.05 and also returns to neglected
+        actions; or ``"theory"`` for the radius of section 3.4.
     :param n_samples: M, for sampling.
     :param noise_scale: kappa, for sampling.
     :param noise: Whether ``kappa * w`` is the draws' ``"deviation"`` or their ``"variance"``.
@@ -47,7 +50,7 @@ class FLSVI(LSVIAgent):
         seed: int | None = None,
         *,
         exploration: str = "width",
-        radius: float | str = RADIUS,
+        radius: float | str = "anytime",
         n_samples: int = 4,
         noise_scale: float = 1.0,
         noise: str = "deviation",
@@ -57,7 +60,7 @@ class FLSVI(LSVIAgent):
         **kwargs: Any,
     ) -> None:
         self.exploration = _checks.choice("exploration", exploration, ["width", "sampling"])
-        self.radius = tuned_or_theory("radius", radius)
+        self.radius = number_or_word("radius", radius, ["anytime", "theory"])
         self.n_samples = _checks.integer("n_samples", n_samples, at_least=1)
         self.noise_scale = _checks.number("noise_scale", noise_scale, above=0)
         self.noise = _checks.choice("noise", noise, ["deviation", "variance"])
@@ -82,8 +85,8 @@ class FLSVI(LSVIAgent):
         self._widths = self._regressions[0].widths(self._radius(), self._value_range)
 
     def _radius(self) -> float:
-        if not isinstance(self.radius, str):
-            return self.radius * self._scale.unit**2
+        if self.radius != "theory":
+            return (RADIUS if self.radius == "anytime" else float(self.radius)) * self._scale.unit**2
         radius = confidence_radius(self._class, self.horizon, self._n_planned + self.horizon, self.delta)
         # A sample's norm is only within a factor of the history's, so Wang's Algorithm 3 widens the set.
         return (radius if self.subsampling is None else 3 * radius + 2) * (self._scale.high - self._scale.low) ** 2
@@ -112,7 +115,16 @@ class FLSVI(LSVIAgent):
             self._sample = self._thinned(measured_on(self._class, seen), seen, np.random.default_rng(self._key))
         sample = None if self.subsampling is None else self._sample
         self._widths = self._regressions[0].widths(self._radius(), self._value_range, sample)
-        return self._width_bonus if self.exploration == "width" else self._sampled_bonus
+        bonus = self._width_bonus if self.exploration == "width" else self._sampled_bonus
+        if self.radius != "anytime" or (quota := self._quota()) <= 1:
+            return bonus
+        single = 2 * self._radius() ** 0.5
+
+        def with_overdue(stage: int, function: Any, batch: Batch) -> np.ndarray:
+            overdue = overdue_bonus(self._widths(function, batch), single, quota, self._scale, self.horizon - stage)
+            return bonus(stage, function, batch) + overdue
+
+        return with_overdue
 
     def _width_bonus(self, stage: int, function: Any, batch: Batch) -> np.ndarray:
         return self._widths(function, batch)

@@ -8,13 +8,17 @@ from scipy.special import log_ndtr
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
+from sb3_explore.agents._reading import number_or_word
+from sb3_explore.agents.lsvi._anytime import overdue_bonus
 from sb3_explore.agents.lsvi._noise import maximum_of_normals, uniforms
 from sb3_explore.agents.lsvi._planning import Bonus
 from sb3_explore.agents.lsvi._regression import Batch, LinearRegression, Widths
-from sb3_explore.agents.lsvi.base import LSVIAgent, tuned_or_theory
+from sb3_explore.agents.lsvi.base import LSVIAgent
 from sb3_explore.agents.lsvi.classes import FourierClass, LinearClass, TabularClass
 from sb3_explore.agents.lsvi.classes._gram import evaluate
 from sb3_explore.agents.lsvi.classes.linear import check_entries
+
+_BONUS_SCALE = 0.5
 
 
 def jin_bonus_scale(dimension: int, horizon: int, steps: int, delta: float) -> float:
@@ -52,7 +56,8 @@ class LSVIUCB(_LinearAgent):
     :param env: An env, a ``VecEnv`` or an id, with ``Discrete`` actions.
     :param horizon: H; by default the env's time limit.
     :param seed: Seeds the agent, its features and the env.
-    :param bonus_scale: beta, for rewards whose range is 1; or ``"theory"``.
+    :param bonus_scale: beta, for rewards whose range is 1; ``"anytime"``, which is 0.5 and also returns to neglected
+        actions; or ``"theory"``.
     :param stage_dependent: Regress each stage on its own transitions only, as an env that changes with the stage needs.
     :param delta: The failure probability of the theoretical scale.
     :param kwargs: ``feature_map``, ``ridge`` and the other arguments of ``LSVIAgent``.
@@ -65,22 +70,34 @@ class LSVIUCB(_LinearAgent):
         horizon: int | None = None,
         seed: int | None = None,
         *,
-        bonus_scale: float | str = 0.5,
+        bonus_scale: float | str = "anytime",
         stage_dependent: bool = False,
         delta: float = 0.05,
         **kwargs: Any,
     ) -> None:
-        self.bonus_scale = tuned_or_theory("bonus_scale", bonus_scale)
+        self.bonus_scale = number_or_word("bonus_scale", bonus_scale, ["anytime", "theory"])
         self.stage_dependent = _checks.flag("stage_dependent", stage_dependent)
         self.delta = _checks.number("delta", delta, above=0, at_most=0.5)
         super().__init__(policy, env, horizon, seed, **kwargs)
 
     def _bonus(self) -> Bonus:
         scale = self.bonus_scale
+        if scale == "anytime":
+            return self._anytime_bonus()
         if isinstance(scale, str):
             scale = jin_bonus_scale(self._class.dimension, self.horizon, self._n_planned + self.horizon, self.delta)
         deviations = self._deviations(scale)
         return lambda stage, function, batch: deviations[stage](function, batch)
+
+    def _anytime_bonus(self) -> Bonus:
+        deviations, single = self._deviations(_BONUS_SCALE), _BONUS_SCALE * self._scale.unit
+        quota = self._quota()
+
+        def bonus(stage: int, function: Any, batch: Batch) -> np.ndarray:
+            widths = deviations[stage](function, batch)
+            return widths + overdue_bonus(widths, single, quota, self._scale, self.horizon - stage)
+
+        return bonus
 
 
 class RLSVI(_LinearAgent):
@@ -112,7 +129,7 @@ class RLSVI(_LinearAgent):
         delta: float = 0.05,
         **kwargs: Any,
     ) -> None:
-        self.noise_scale = tuned_or_theory("noise_scale", noise_scale)
+        self.noise_scale = number_or_word("noise_scale", noise_scale)
         self.n_samples = n_samples if n_samples == "theory" else _checks.integer("n_samples", n_samples, at_least=1)
         self.stage_dependent = _checks.flag("stage_dependent", stage_dependent)
         self.delta = _checks.number("delta", delta, above=0, at_most=0.5)

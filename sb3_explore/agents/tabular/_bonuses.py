@@ -2,16 +2,33 @@
 
 import math
 
+import numpy as np
 from numba import njit
 
 EMPIRICAL, SIMPLIFIED, HOEFFDING, BERNSTEIN = range(4)
-KINDS = {"empirical": EMPIRICAL, "simplified": SIMPLIFIED, "hoeffding": HOEFFDING, "bernstein": BERNSTEIN}
+KINDS = {
+    "anytime": EMPIRICAL,
+    "empirical": EMPIRICAL,
+    "simplified": SIMPLIFIED,
+    "hoeffding": HOEFFDING,
+    "bernstein": BERNSTEIN,
+}
 
 
 @njit(cache=True)
 def unseen_share(n: float) -> float:
     """The weight given to outcomes that have not come up. It falls fast, so that even a huge hope is soon settled."""
     return 1 / (n + 1) ** 3
+
+
+@njit(cache=True)
+def chance_of_noise(visits: np.ndarray, rewards: np.ndarray, spans: np.ndarray) -> float:
+    """Laplace's rule for whether an action has several outcomes, from the actions that were tried more than once."""
+    repeated = noisy = 1
+    for row in range(len(visits)):
+        repeated += visits[row] > 1
+        noisy += spans[row, 1] - spans[row, 0] > 1 or rewards[row, 1] > 0
+    return noisy / repeated
 
 
 @njit(cache=True)

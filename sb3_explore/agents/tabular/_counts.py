@@ -20,13 +20,13 @@ BYTES_PER_ROW = 32
 
 
 @njit(cache=True)
-def _record(arrays: Arrays, used: int, row: int, reward: float, successor: int) -> int:
-    """Count one transition, and return the number of entries now in use."""
+def _record(arrays: Arrays, used: int, row: int, reward: float, successor: int, times: int) -> int:
+    """Count a transition so many ``times``, and return the number of entries now in use."""
     visits, rewards, spans, successors, counts, probabilities = arrays
-    visits[row] += 1
+    visits[row] += times
     surprise = reward - rewards[row, 0]
-    rewards[row, 0] += surprise / visits[row]
-    rewards[row, 1] += (surprise * (reward - rewards[row, 0]) - rewards[row, 1]) / visits[row]
+    rewards[row, 0] += times * surprise / visits[row]
+    rewards[row, 1] += times * (surprise * (reward - rewards[row, 0]) - rewards[row, 1]) / visits[row]
     first: Any = np.int64(spans[row, 0])
     end: Any = np.int64(spans[row, 1])
     entry = first
@@ -40,7 +40,7 @@ def _record(arrays: Arrays, used: int, row: int, reward: float, successor: int) 
             first, entry, used = used, used + size, used + max(2 * size, 1)
         successors[entry], end = successor, entry + 1
         spans[row, 0], spans[row, 1] = first, end
-    counts[entry] += 1
+    counts[entry] += times
     for entry in range(first, end):
         probabilities[entry] = counts[entry] / visits[row]
     return used
@@ -49,11 +49,17 @@ def _record(arrays: Arrays, used: int, row: int, reward: float, successor: int) 
 @njit(cache=True)
 def _record_all(arrays: Arrays, used: int, margin: int, transitions: np.ndarray) -> tuple[int, int]:
     """Count transitions for as long as there is room. Returns the entries in use, and the transitions counted."""
-    for index, (row, reward, successor) in enumerate(transitions):
+    for index, (row, reward, successor, times) in enumerate(transitions):
         if used + margin > len(arrays[3]):
             return used, index
-        used = _record(arrays, used, int(row), reward, int(successor))
+        used = _record(arrays, used, int(row), reward, int(successor), int(times))
     return used, len(transitions)
+
+
+@njit(cache=True)
+def has_grown(visits: np.ndarray, earlier: np.ndarray, factor_of_one: float, factor_of_all: float) -> bool:
+    """Whether the visits of some row, or of all together, are more than that factor times the ``earlier`` ones."""
+    return bool(visits.sum() > factor_of_all * earlier.sum() or np.any(visits > factor_of_one * earlier))
 
 
 @njit(cache=True, inline="always")
@@ -90,9 +96,9 @@ class Counts:
         pool = (np.zeros(0, np.uint32), np.zeros(0), np.zeros(0))
         rows = (np.zeros(n_rows, np.int64), np.zeros((n_rows, 2)), np.zeros((n_rows, 2), np.uint32))
         self._arrays: Arrays = (*rows, *pool)
-        #: (row, reward, successor) of the transitions that are counted when ``arrays`` is next read. One compiled call
-        #: for each step would cost more than the counting.
-        self.pending: list[tuple[int, float, int]] = []
+        #: Row, reward, successor and number, one after another, of the transitions that are counted when ``arrays`` is
+        #: next read. One compiled call for each step would cost more than the counting.
+        self.pending: list[float] = []
 
     @property
     def arrays(self) -> Arrays:
@@ -100,8 +106,9 @@ class Counts:
             if len(self._arrays[3]) < self.used + self._margin:
                 pool = [np.pad(array[: self.used], (0, self.used + 2 * self._margin)) for array in self._arrays[3:]]
                 self._arrays = (*self._arrays[:3], *pool)  # type: ignore[assignment]
-            self.used, n_done = _record_all(self._arrays, self.used, self._margin, np.array(self.pending, dtype=float))
-            del self.pending[:n_done]
+            transitions = np.array(self.pending, dtype=float).reshape(-1, 4)
+            self.used, n_done = _record_all(self._arrays, self.used, self._margin, transitions)
+            del self.pending[: 4 * n_done]
         return self._arrays
 
     @arrays.setter
@@ -115,6 +122,29 @@ class Counts:
     @property
     def rewards(self) -> np.ndarray:
         return self.arrays[1][:, 0].reshape(self.shape)
+
+    def transitions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row, the successor and the count of each distinct transition."""
+        visits, _, spans, successors, counts, _ = self.arrays
+        first, end = spans.T.astype(np.int64)
+        rows = np.repeat(np.arange(len(visits)), end - first)
+        entries = np.arange(len(rows)) + np.repeat(end - np.cumsum(end - first), end - first)
+        return rows, successors[entries], counts[entries]
+
+    def pooled(self) -> "Counts":
+        """The same transitions in one layer. The rewards' variances are left at zero."""
+        _, n_states, n_actions = self.shape
+        (visits, rewards), (rows, successors, counts) = self.arrays[:2], self.transitions()
+        moves, places = np.unique(rows % (n_states * n_actions) * (n_states + 1) + successors, return_inverse=True)
+        pairs, totals = moves // (n_states + 1), np.bincount(places, counts).astype(float)
+        result = Counts(1, n_states, n_actions)
+        n, means, new_spans = result.arrays[:3]
+        n[:] = self.visits.sum(axis=0).ravel()
+        means[:, 0] = (visits * rewards[:, 0]).reshape(-1, len(n)).sum(axis=0) / np.maximum(n, 1)
+        new_spans[:] = np.searchsorted(pairs, np.arange(len(n))[:, None] + [0, 1])
+        result.arrays = (n, means, new_spans, (moves % (n_states + 1)).astype(np.uint32), totals, totals / n[pairs])
+        result.used = len(moves)
+        return result
 
     def model(self, rewards: np.ndarray, final_reward: float) -> Model:
         """The estimate as a model with S + 1 states, in which an untried action earns nothing from then on.

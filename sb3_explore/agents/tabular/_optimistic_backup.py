@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from sb3_explore.agents._overdue import overdue_share
 from sb3_explore.agents.tabular import _bonuses as bonuses
 from sb3_explore.agents.tabular._counts import Arrays, moments
 from sb3_explore.agents.tabular._greedy import best_of
@@ -28,6 +29,11 @@ class Settings(NamedTuple):
     width: float
     #: The multiple of H - h + 1 at which V is clipped.
     hope: float
+    #: Multiplies the allowance for outcomes that have not come up.
+    doubt: float = 1.0
+    #: The visits below which an action is overdue, and the multiple of H - h + 1 that it may then be worth.
+    quota: float = 0.0
+    headroom: float = 1.0
 
 
 class Terms(NamedTuple):
@@ -47,15 +53,16 @@ Slots = tuple[np.ndarray, np.ndarray, np.ndarray]
 @njit(cache=True)
 def _terms(n: float, mean: float, variance: float, horizon: int, n_pairs: int, settings: Settings) -> Terms:
     """From a row's visits and rewards. Bernstein's bonus is not of this form, and comes on top."""
-    kind, scale, delta, log_term, gamma, low, width, hope = settings
+    kind, scale, delta, log_term, gamma, low, width, hope, doubt, quota, headroom = settings
     reward = (mean - low) / width
     if n == 0:
         return Terms(np.inf, 0.0, 0.0, 0.0, 0.0)
     if kind == bonuses.EMPIRICAL:
-        unseen = min(scale * bonuses.unseen_share(n), 1.0)
+        unseen = min(scale * doubt * bonuses.unseen_share(n), 1.0)
+        overdue = min(scale * overdue_share(n, quota), 1 - unseen)
         spread, slope = bonuses.empirical_bonus(n, log_term)
-        spread, slope = scale**2 * spread, scale * slope + unseen * hope
-        seen = 1 - unseen
+        spread, slope = scale**2 * spread, scale * doubt * slope + unseen * hope + overdue * headroom
+        seen = 1 - unseen - overdue
         return Terms(seen * reward, slope, seen * gamma, spread * gamma**2, spread * variance / width**2)
     if kind == bonuses.SIMPLIFIED:
         return Terms(reward + scale * bonuses.simplified_bonus(n, 0.0), scale / n, gamma, 0.0, 0.0)
@@ -92,9 +99,15 @@ def _bernstein(arrays: Arrays, row: int, stage: int, values: np.ndarray, n_actio
 
 @njit(cache=True)
 def optimistic_backup(
-    arrays: Arrays, seen: np.ndarray, ceilings: np.ndarray, settings: Settings, q: np.ndarray, values: np.ndarray
+    arrays: Arrays,
+    seen: np.ndarray,
+    ceilings: np.ndarray,
+    settings: Settings,
+    q: np.ndarray,
+    values: np.ndarray,
+    first_stage: int,
 ) -> None:
-    """Every stage, into ``q`` and ``values``, at the states where an action was taken.
+    """Every stage from ``first_stage`` on, into ``q`` and ``values``, at the states where an action was taken.
 
     The work is split into passes over plain arrays, so that the arithmetic is vectorised.
     """
@@ -103,7 +116,7 @@ def optimistic_backup(
     n_pairs = n_states * n_actions
     # Not the rows of one array: unpacking would hide from numba that they are contiguous.
     a, b, c, d, e, means, squares, results = [np.empty(n_pairs) for _ in range(8)]
-    for stage in range(horizon - 1, -1, -1):
+    for stage in range(horizon - 1, first_stage - 1, -1):
         if stage == horizon - 1 or len(seen) > 1:
             states = np.flatnonzero(seen[stage % len(seen)]).astype(np.uint64)
             rows, places, slots = _by_slot(arrays, stage % len(seen) * n_pairs, states, n_actions)

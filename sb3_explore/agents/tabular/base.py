@@ -6,6 +6,7 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
+from sb3_explore.agents._overdue import headroom, visit_quota
 from sb3_explore.agents.base import EpisodicAgent
 from sb3_explore.agents.tabular._counts import BYTES_PER_ROW, Counts
 from sb3_explore.agents.tabular._greedy import greedy_action, greedy_actions
@@ -82,8 +83,11 @@ class TabularAgent(EpisodicAgent):
 
     def _setup_model(self) -> None:
         if self.stage_dependent is None:
-            self.stage_dependent = self.env.has_attr("stage_dependent") and all(self.env.get_attr("stage_dependent"))
+            self.stage_dependent = self._env_has_stages()
         super()._setup_model()
+
+    def _env_has_stages(self) -> bool:
+        return self.env.has_attr("stage_dependent") and all(self.env.get_attr("stage_dependent"))
 
     def _build(self) -> None:
         self.n_states = self._reader.n_states
@@ -111,6 +115,9 @@ class TabularAgent(EpisodicAgent):
             )
 
     def _plan(self) -> None:
+        self._draw_salt()
+
+    def _draw_salt(self) -> None:
         self._salt = int(self._rng.random() * 2**53)
 
     def _act(self, observation: int, stage: int) -> int:
@@ -122,7 +129,7 @@ class TabularAgent(EpisodicAgent):
         layer = stage if self.stage_dependent else 0
         self._seen[layer, observation] = True
         row = (layer * self.n_states + observation) * self.n_actions + action
-        self._counts.pending.append((row, reward, self.n_states if terminated else next_observation))
+        self._counts.pending += row, reward, self.n_states if terminated else next_observation, 1
 
     def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
         if deterministic:
@@ -170,6 +177,15 @@ class OptimisticAgent(TabularAgent):
         #: Shape (H + 1, S + 1): there is a last stage, worth nothing, and a last state for termination.
         self._values = np.repeat(self._ceilings[:, None], self.n_states + 1, axis=1)
         self._set_scale()
+
+    def _quota(self) -> float:
+        n_seen = np.count_nonzero(self._seen) / len(self._seen)
+        return visit_quota(self._n_updates, self.horizon, n_seen * self.n_actions)
+
+    def _overdue_ceiling(self) -> float:
+        """What an overdue action may pay at each step, in the tables' units."""
+        low, high = self._rewards.bounds()
+        return headroom(self.horizon, self._rewards.is_inferred()) * (high - low) / self._reward_scale()[1]
 
     def _set_scale(self) -> None:
         """Follow the range of rewards. Termination earns 0 in the env's units, which need not be 0 in the tables'."""

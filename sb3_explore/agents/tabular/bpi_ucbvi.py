@@ -71,7 +71,8 @@ class BPIUCBVI(StoppingAgent):
     :param majority_vote: Recommend the policy that was played most often. Ties between actions are then always broken
         in the same way, so that a policy can recur.
     :param kwargs: ``epsilon``, the error to stop at, in the env's units; ``delta``, the probability with which the
-        guarantee may fail (0.1); ``bonus_scale``, below 1 to stop sooner without it; and the other tabular agents'.
+        guarantee may fail (0.1); ``bonus_scale``, below 1 to stop sooner without it; ``replan_growth``, the share by
+        which the steps must grow between two plans; and the other tabular agents'.
     """
 
     _learned = (*StoppingAgent._learned, "_votes", "_most_votes", "_elected")
@@ -101,25 +102,22 @@ class BPIUCBVI(StoppingAgent):
         self._most_votes = 0
         self._elected: np.ndarray | None = None
 
-    def _plan(self) -> None:
-        salt = self._salt
-        super()._plan()
-        if self.majority_vote and salt:
-            self._salt = salt
+    def _backup(self) -> float:
+        if not (self.majority_vote and self._salt):
+            self._draw_salt()
         low, width = self._reward_scale()
         gaps = bracketing_backup(
             self._counts.arrays, self._seen, low, width, self.delta, self.bonus_scale, self._salt, self._q
         )
-        if self.epsilon:
-            self._update_stopping(width * gaps[self._first_states].max())
+        return width * gaps[self._first_states].max() if self.epsilon else math.inf
 
-    def _end_episode(self) -> None:
+    def _end_episode(self, times: int = 1) -> None:
         if not self.majority_vote:
             return
         # Only the policy just played can take the lead, so a digest of each of the others is enough.
         played = self.policy_table(deterministic=False)
         digest = blake2b(played.tobytes(), digest_size=8).hexdigest()
-        votes = self._votes[digest] = self._votes.get(digest, 0) + 1
+        votes = self._votes[digest] = self._votes.get(digest, 0) + times
         if votes >= self._most_votes:
             self._most_votes, self._elected = votes, played
 

@@ -8,8 +8,11 @@ from numba import njit
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
+from sb3_explore.agents._overdue import overdue_share
 from sb3_explore.agents.tabular._bonuses import simplified_bonus
+from sb3_explore.agents.tabular._greedy import best_of
 from sb3_explore.agents.tabular.base import OptimisticAgent
+from sb3_explore.mdp._dynamic_programming import Model
 
 
 @njit(cache=True)
@@ -40,13 +43,38 @@ def q_learning_update(
     values[stage, state] = min(ceiling + headroom, q[stage, state].max())
 
 
+@njit(cache=True)
+def overdue_action(
+    q: np.ndarray, visits: np.ndarray, stage: int, state: int, quota: float, per_step: float, salt: int
+) -> int:
+    """The greedy action, once each Q has moved toward ``per_step`` (H - h + 1) by its overdue share."""
+    row = q[stage, state].copy()
+    for action, value in enumerate(row):
+        shortfall = per_step * (len(q) - stage) - value
+        if shortfall > 0:
+            row[action] += overdue_share(float(visits[stage, state, action]), quota) * shortfall
+    return best_of(row, stage, state, salt)
+
+
+@njit(cache=True)
+def overdue_actions(
+    q: np.ndarray, visits: np.ndarray, stages: np.ndarray, states: np.ndarray, quota: float, per_step: float, salt: int
+) -> np.ndarray:
+    actions = np.empty(len(states), np.int64)
+    for index, state in enumerate(states):
+        actions[index] = overdue_action(q, visits, stages[index], state, quota, per_step, salt)
+    return actions
+
+
 class OptQL(OptimisticAgent):
     """Q-learning with a table for each stage and a bonus. It never plans, so a step's cost does not grow with S.
 
     The policy that it recommends is that of the estimated model, as for the other tabular agents. Further keyword
-    arguments are those of :class:`~sb3_explore.agents.tabular.base.TabularAgent`; the stages are never pooled.
+    arguments are those of :class:`~sb3_explore.agents.tabular.base.TabularAgent`. Q is always learnt by stage.
+    The estimated model pools the stages, unless ``stage_dependent`` is true here or on the env.
 
-    :param bonus: ``"simplified"`` (eq. 4.9 of Domingues 2022, at most H - h + 1) or ``"hoeffding"``.
+    :param bonus: ``"simplified"`` (eq. 4.9 of Domingues 2022, at most H - h + 1); ``"anytime"``, which is that and also
+        returns to neglected actions; or ``"hoeffding"``.
     :param bonus_scale: Multiplies the bonus.
     :param delta: The probability with which Hoeffding's bonus may fail.
     """
@@ -60,17 +88,25 @@ class OptQL(OptimisticAgent):
         horizon: int | None = None,
         seed: int | None = None,
         *,
-        bonus: str = "simplified",
+        bonus: str = "anytime",
         bonus_scale: float = 1.0,
         delta: float = 0.1,
         **kwargs: Any,
     ) -> None:
-        self.bonus = _checks.choice("bonus", bonus, ["simplified", "hoeffding"])
+        self.bonus = _checks.choice("bonus", bonus, ["anytime", "simplified", "hoeffding"])
         self.bonus_scale = _checks.number("bonus_scale", bonus_scale, at_least=0)
         self.delta = _checks.number("delta", delta, above=0, at_most=1)
-        if kwargs.pop("stage_dependent", None) not in (None, True):
+        if kwargs.get("stage_dependent") not in (None, True):
             raise ValueError("OptQL needs a table for each stage. Leave `stage_dependent` out, or use UCBVI.")
-        super().__init__(policy, env, horizon, seed, stage_dependent=True, **kwargs)
+        # These two are saved with the settings, and a file without them keeps these values.
+        self._pools_model = False
+        self._overdue = (0.0, 1.0)
+        super().__init__(policy, env, horizon, seed, **kwargs)
+
+    def _setup_model(self) -> None:
+        if self.stage_dependent is None:
+            self._pools_model, self.stage_dependent = not self._env_has_stages(), True
+        super()._setup_model()
 
     def _build(self) -> None:
         super()._build()
@@ -85,6 +121,21 @@ class OptQL(OptimisticAgent):
         super()._plan()
         if self.bonus == "hoeffding":
             self._log_term = math.log(self.n_states * self.n_actions * (self._n_updates + self.horizon) / self.delta)
+        self._overdue = (self._quota() if self.bonus == "anytime" else 0.0, self._overdue_ceiling())
+
+    def _act(self, observation: int, stage: int) -> int:
+        return overdue_action(self._q, self._counts.visits, stage, observation, *self._overdue, self._salt)
+
+    def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
+        if deterministic:
+            return super()._predict(observations, stages, deterministic)
+        return overdue_actions(self._q, self._counts.visits, stages, observations, *self._overdue, self._salt)
+
+    def _estimated_model(self) -> Model:
+        if not self._pools_model:
+            return super()._estimated_model()
+        (low, width), counts = self._reward_scale(), self._counts.pooled()
+        return counts.model((counts.rewards - low) / width, -low / width)
 
     def _observe(
         self, observation: int, action: int, reward: float, next_observation: int, terminated: bool, stage: int

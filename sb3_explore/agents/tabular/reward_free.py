@@ -4,6 +4,7 @@ They follow section 5.1 of Domingues (2022).
 """
 
 import math
+import warnings
 from abc import abstractmethod
 from typing import Any
 
@@ -64,7 +65,8 @@ class RewardFreeAgent(StoppingAgent):
     :param untried: Where an untried action is taken to lead, without ``clip``: to the least known state
         (``"optimistic"``), or to any with equal odds (``"uniform"``), as in the papers. The first covers far sooner.
     :param kwargs: ``epsilon``, the error to stop at, for rewards in [0, 1]; ``delta``, the probability with which the
-        guarantee may fail (0.1); ``bonus_scale``, below 1 to stop sooner without it; and the other tabular agents'.
+        guarantee may fail (0.1); ``bonus_scale``, below 1 to stop sooner without it; ``replan_growth``, the share by
+        which the steps must grow between two plans; and the other tabular agents'.
     """
 
     _learned = (*StoppingAgent._learned, "_task")
@@ -88,19 +90,25 @@ class RewardFreeAgent(StoppingAgent):
     def plan(self, rewards: Any) -> np.ndarray:
         """The best policy for ``rewards`` in the estimated model, of shape (H, S). ``predict`` then recommends it.
 
-        :param rewards: Shape (S,), (S, A) or (H, S, A); None goes back to the env's own.
+        :param rewards: Shape (S,), (S, A), (H, S, A) or (S, A, S); None goes back to the env's own. With shape (S,), a
+            state in which episodes terminate pays once, on arrival. Where H = S = A, three axes mean (H, S, A).
         """
         if callable(rewards):
             raise TypeError("`rewards` must be a table. Write the function's values as an array of shape (S, A).")
+        on_arrival = None
         if rewards is not None:
-            shape = (self.horizon, self.n_states, self.n_actions)
+            pairs = (self.n_states, self.n_actions)
+            shapes = [pairs[:1], pairs, (self.horizon, *pairs), (*pairs, self.n_states)]
             rewards = np.array(rewards, dtype=float)
-            if rewards.shape not in (shape, shape[1:], shape[1:2]) or not np.isfinite(rewards).all():
-                raise ValueError(
-                    f"`rewards` must be finite, of shape {shape[1:2]}, {shape[1:]} or {shape}; got {rewards.shape}."
-                )
+            if rewards.shape not in shapes or not np.isfinite(rewards).all():
+                raise ValueError(f"`rewards` must be finite, with a shape among {shapes}; got {rewards.shape}.")
+            if rewards.shape not in shapes[1:3]:
+                on_arrival = rewards
+                self._warn_of_unknown_endings()
+            if rewards.shape not in shapes[:3]:
+                rewards = np.zeros(pairs)
             rewards = rewards if rewards.ndim == 3 else rewards.reshape(1, self.n_states, -1)
-        self._task, self._recommended = rewards, None
+        self._task, self._on_arrival, self._recommended = rewards, on_arrival, None
         return self.policy_table()
 
     @abstractmethod
@@ -116,10 +124,57 @@ class RewardFreeAgent(StoppingAgent):
     def _build(self) -> None:
         super()._build()
         self._task = None
+        #: The part of the task that depends on the successor: shape (S,) or (S, A, S).
+        self._on_arrival: np.ndarray | None = None
+        #: How often each (row, state) ended an episode. The counts merge all such states into one.
+        self._endings: dict[tuple[int, int], int] = {}
 
-    def _plan(self) -> None:
-        super()._plan()
-        arrays = self._counts.arrays
+    def _get_state(self) -> dict[str, Any]:
+        # These are not in `_learned`, since a file may lack them.
+        return super()._get_state() | {"_on_arrival": self._on_arrival, "_endings": self._endings}
+
+    def _observe(
+        self,
+        observation: int,
+        action: int,
+        reward: float,
+        next_observation: int,
+        terminated: bool,
+        stage: int,
+        times: int = 1,
+    ) -> None:
+        super()._observe(observation, action, reward, next_observation, terminated, stage, times)
+        if terminated:
+            ending = int(self._counts.pending[-4]), next_observation
+            self._endings[ending] = self._endings.get(ending, 0) + times
+
+    def _warn_of_unknown_endings(self) -> None:
+        _, successors, counts = self._counts.transitions()
+        if counts[successors == self.n_states].sum() > sum(self._endings.values()):
+            warnings.warn(
+                "This agent's file does not record the states in which its episodes terminated, so those arrivals "
+                "pay nothing. Train a new agent to plan for a terminal goal.",
+                stacklevel=3,
+            )
+
+    def _task_rewards(self, task: np.ndarray) -> np.ndarray:
+        """The task's mean rewards under the estimated transitions, of shape (stages, S, A)."""
+        if self._on_arrival is None:
+            return task
+        ended = np.array([(*key, count) for key, count in self._endings.items()], np.int64).reshape(-1, 3).T
+        visits = self._counts.visits
+        if self._on_arrival.ndim == 1:
+            rows, states, counts = ended
+            paid = counts * self._on_arrival[states] * ~self._seen.any(axis=0)[states]
+        else:
+            moves = np.array(self._counts.transitions(), np.int64)
+            rows, states, counts = np.hstack([moves[:, moves[1] < self.n_states], ended])
+            paid = counts * self._on_arrival.reshape(-1, self.n_states)[rows % visits[0].size, states]
+        return task + np.bincount(rows, paid, visits.size).reshape(visits.shape) / np.maximum(visits, 1)
+
+    def _backup(self) -> float:
+        self._draw_salt()
+        arrays, bound = self._counts.arrays, math.inf
         visits = arrays[0]
         bonuses = np.full(len(visits), self.bonus_scale * self._bonus(np.ones(1)))
         bonuses[visits > 1] = self.bonus_scale * self._bonus(visits[visits > 1])
@@ -128,21 +183,23 @@ class RewardFreeAgent(StoppingAgent):
         if self.epsilon:
             first_error = self._q[0, self._first_states].max()
             # Both the best policy's value and the recommended one's may be off.
-            self._update_stopping(2 * self._error_of_values(first_error))
+            bound = 2 * self._error_of_values(first_error)
         if not self.clip:
             error_backup(arrays, bonuses, self._growth(), False, self.untried == "uniform", self._q)
+        return bound
 
     def _reward_scale(self) -> tuple[float, float]:
         if self._task is None:
             return super()._reward_scale()
-        low = min(self._task.min(), 0.0 if self._rewards.has_terminated else np.inf)
-        return low, self._task.max() - low or 1.0
+        rewards = self._task_rewards(self._task)
+        low = min(rewards.min(), 0.0 if self._rewards.has_terminated else np.inf)
+        return low, rewards.max() - low or 1.0
 
     def _estimated_model(self) -> Model:
         if self._task is None:
             return super()._estimated_model()
         low, width = self._reward_scale()
-        return self._counts.model((self._task - low) / width, -low / width)
+        return self._counts.model((self._task_rewards(self._task) - low) / width, -low / width)
 
 
 class RFUCRL(RewardFreeAgent):

@@ -7,10 +7,16 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_explore import _checks
-from sb3_explore.agents.tabular._bonuses import KINDS
+from sb3_explore.agents.tabular._bonuses import KINDS, chance_of_noise
+from sb3_explore.agents.tabular._counts import has_grown
 from sb3_explore.agents.tabular._greedy import greedy_action
 from sb3_explore.agents.tabular._optimistic_backup import Settings, look_ahead, look_ahead_batch, optimistic_backup
 from sb3_explore.agents.tabular.base import OptimisticAgent
+
+# A plan survives this many visits to one action, however little it knew of it. Fewer would spend the time on planning.
+_LEAST_REPEATS = 8
+# A plan lasts into the next episode until some action's visits, or all the steps, have grown by these factors.
+_VISITS_GROWTH, _STEPS_GROWTH = 1.1, 1.02
 
 
 class UCBVI(OptimisticAgent):
@@ -19,7 +25,8 @@ class UCBVI(OptimisticAgent):
     Theorem 3.14 is for ``bonus="hoeffding"``, ``stage_dependent=True`` and a stated ``reward_range``. Further keyword
     arguments are those of :class:`~sb3_explore.agents.tabular.base.TabularAgent`.
 
-    :param bonus: ``"empirical"``, which follows the variances seen and needs no tuning; ``"simplified"`` (eq. 4.9);
+    :param bonus: ``"anytime"``, which follows the variances seen, returns to neglected actions, and plans whenever the
+        counts have changed enough; ``"empirical"``, which only follows the variances; ``"simplified"`` (eq. 4.9);
         ``"hoeffding"`` (eq. 3.17); or ``"bernstein"`` (Azar et al. 2017). The last three expect a ``reward_range``.
     :param bonus_scale: Multiplies the bonus.
     :param delta: The probability with which the Hoeffding or Bernstein bonus may fail.
@@ -37,7 +44,7 @@ class UCBVI(OptimisticAgent):
         horizon: int | None = None,
         seed: int | None = None,
         *,
-        bonus: str = "empirical",
+        bonus: str = "anytime",
         bonus_scale: float = 1.0,
         delta: float = 0.1,
         real_time: bool = False,
@@ -55,26 +62,68 @@ class UCBVI(OptimisticAgent):
         super()._build()
         self._settings = self._current_settings()
         self._q_values = np.empty(self.n_actions)
+        #: For each pair, the visits that the plan in force has left; None where a plan lasts the whole episode.
+        self._allowance: list[int] | None = None
+        #: The visits behind the plan in force; None if the next episode needs a new one anyway.
+        self._planned_visits: np.ndarray | None = None
 
     def _current_settings(self) -> Settings:
         # Bernstein's T is the length of the run. The steps up to this episode's end stand in, so that a run can go on.
         steps = self._n_updates + self.horizon
         union = 5 * self.n_states * self.n_actions * steps / self.delta if self.bonus == "bernstein" else 1 + steps
         kind, scale = KINDS[self.bonus], float(self.bonus_scale)
-        return Settings(kind, scale, self.delta, math.log(union), self.gamma, *self._units())
+        settings = Settings(kind, scale, self.delta, math.log(union), self.gamma, *self._units())
+        if self.bonus != "anytime":
+            return settings
+        doubt = chance_of_noise(*self._counts.arrays[:3])
+        return settings._replace(doubt=doubt, quota=self._quota(), headroom=self._overdue_ceiling())
+
+    def _get_state(self) -> dict[str, Any]:
+        return super()._get_state() | {"_planned_visits": self._planned_visits}  # not in `_learned`: a file may lack it
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state | {"_settings": Settings(*state["_settings"])})
 
     def _units(self) -> tuple[float, float, float]:
-        return *self._reward_scale(), self._hope() if self.bonus == "empirical" else 1.0
+        return *self._reward_scale(), self._hope() if self.bonus in ("anytime", "empirical") else 1.0
 
     def _plan(self) -> None:
         super()._plan()
+        if self._is_stale():
+            self._replan(0)
+        else:
+            self._set_allowance()
+
+    def _is_stale(self) -> bool:
+        planned, settings = self._planned_visits, self._settings
+        if planned is None or self._units() != (settings.low, settings.width, settings.hope) or self.bonus != "anytime":
+            return True
+        return has_grown(self._counts.arrays[0], planned, _VISITS_GROWTH, _STEPS_GROWTH)
+
+    def _replan(self, first_stage: int) -> None:
         self._follow_rewards()
         self._settings = self._current_settings()
-        if not self.real_time:
-            optimistic_backup(self._counts.arrays, self._seen, self._ceilings, self._settings, self._q, self._values)
+        if self.real_time:
+            return
+        arrays = self._counts.arrays
+        optimistic_backup(arrays, self._seen, self._ceilings, self._settings, self._q, self._values, first_stage)
+        if self.bonus == "anytime":
+            self._planned_visits = arrays[0].copy()
+            self._set_allowance()
+            if first_stage:
+                self._planned_visits = None
+
+    def _set_allowance(self) -> None:
+        if self._planned_visits is not None and not self.stage_dependent and self.horizon > _LEAST_REPEATS:
+            limits = self._planned_visits + np.maximum(self._planned_visits, _LEAST_REPEATS)
+            self._allowance = (limits - self._counts.arrays[0]).tolist()
+
+    def _observe(
+        self, observation: int, action: int, reward: float, next_observation: int, terminated: bool, stage: int
+    ) -> None:
+        super()._observe(observation, action, reward, next_observation, terminated, stage)
+        if self._allowance is not None:
+            self._allowance[observation * self.n_actions + action] -= 1
 
     def _follow_rewards(self) -> None:
         (low, width, hope), old = self._units(), self._settings
@@ -85,6 +134,12 @@ class UCBVI(OptimisticAgent):
 
     def _act(self, observation: int, stage: int) -> int:
         if not self.real_time:
+            action = greedy_action(self._q, stage, observation, self._salt)
+            if self._allowance is None or self._allowance[observation * self.n_actions + action] > 0:
+                return action
+            # The doubling rule of Jaksch et al. (2010). Without it, each new action that leads nowhere is repeated
+            # until the episode ends.
+            self._replan(min(self._stages))
             return greedy_action(self._q, stage, observation, self._salt)
         if not self.stage_dependent:  # pooled counts hold this episode's rewards
             self._follow_rewards()

@@ -21,6 +21,7 @@ FIGURES = {
     "5.5": ("visit_maps", "where each method spends its time without rewards"),
     "5.6": ("with_rewards", "value of the learnt policy on nine rooms with rewards"),
     "lower-bound": ("lower_bound", "regret on the hard MDPs against the lower bound, in H, S, A and episodes"),
+    "sample-complexity": ("sample_complexity", "episodes until the stopping rules fire, against the lower bound"),
     "planners": ("planner_calls", "the planners' calls against their accuracy"),
     "width-vs-sampling": ("width_vs_sampling", "F-LSVI with a width bonus against optimistic sampling"),
 }

@@ -1,0 +1,128 @@
+"""Whether an optimistic agent at its defaults settles on a worse action, on instances that invite it to.
+
+    python benchmarks/tabular_lock_in.py --seeds 50
+
+A seed is locked in if its last quarter loses over half of what the lure would. Regret is the optimum less the return,
+with the bandit's and the hard MDP's noise integrated out. `--bonus fixed` is the control: the same agents without the
+term that grows with time.
+"""
+
+import argparse
+import itertools
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+import sb3_explore
+from sb3_explore import FiniteMDP
+
+FIXED: dict[str, dict[str, Any]] = {
+    "UCBVI": {"bonus": "empirical"},
+    "OptQL": {"bonus": "simplified"},
+    "RSKernelUCBVI": {"bonus": "mild"},
+    "KernelUCBVI": {"bonus": "mild"},
+    "AdaptiveQL": {"bonus": "mild"},
+    "LSVIUCB": {"bonus_scale": 0.5},
+    "FLSVI": {"radius": 0.05},
+}
+
+
+class Gaps(gym.Wrapper):
+    """Adds up V* - Q* along each episode, whose expectation is the episode's regret."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        solution = FiniteMDP.from_env(env).solve(env.get_wrapper_attr("horizon"))
+        self.gaps, self.regrets = solution.values[..., None] - solution.q_values, []
+
+    def step(self, action: int) -> Any:
+        inner: Any = self.unwrapped
+        if inner.stage == 0:
+            self.regrets.append(0.0)
+        self.regrets[-1] += self.gaps[inner.stage, inner.state, action]
+        return self.env.step(action)
+
+
+class LuredRoom(gym.Env):
+    """A unit square that pays 0.01 a step around the start, and 1 in the far corner, which 14 steps reach."""
+
+    observation_space, action_space, horizon = spaces.Box(0, 1, (2,), np.float64), spaces.Discrete(4), 30
+    MOVES = ((0.1, 0), (-0.1, 0), (0, 0.1), (0, -0.1))
+
+    def __init__(self) -> None:
+        self.regrets: list[float] = []
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.position, self.stage = np.full(2, 0.1), 0
+        return self.position, {}
+
+    def step(self, action: int) -> Any:
+        if self.stage == 0:
+            self.regrets.append(16.0)
+        reward = 1.0 if self.position.min() > 0.75 else 0.01 if self.position.max() < 0.25 else 0.0
+        self.position = (self.position + self.MOVES[action] + self.np_random.normal(0, 0.01, 2)).clip(0, 1)
+        self.stage += 1
+        self.regrets[-1] -= reward
+        return self.position, reward, False, False, {}
+
+
+def bandit(sure: float = 0.2, chance: float = 0.4) -> gym.Env:
+    """One arm pays ``sure``, and the other 1 with probability ``chance``."""
+    return FiniteMDP.from_outcomes(0, [[(1, 0), (chance, 1 - chance)]], [[(sure, 0), (1, 0)]]).as_env(1)
+
+
+def regrets(name: str, env: Any, episodes: int, seed: int, **settings: Any) -> np.ndarray:
+    """The regret of each episode. An agent that cannot count the stages apart sees the stage in its observation."""
+    algorithm, seen, horizon = getattr(sb3_explore, name), env, env.get_wrapper_attr("horizon")
+    staged = getattr(env.unwrapped, "stage_dependent", False)
+    if isinstance(env, Gaps) and name == "AdaptiveQL":
+        last = max(env.observation_space.n - 1, 1)
+        seen = gym.wrappers.TransformObservation(env, lambda s: np.array([s / last]), spaces.Box(0, 1, (1,), float))
+    elif staged and name == "FLSVI":
+        space = spaces.Discrete(env.observation_space.n * (horizon + 1))
+        seen = gym.wrappers.TransformObservation(env, lambda s: s * (horizon + 1) + env.unwrapped.stage, space)
+    elif staged:
+        settings["stage_dependent"] = True
+    algorithm(algorithm._policy_name, seen, horizon, seed, **settings).learn(episodes * horizon, log_interval=None)
+    return np.array(env.regrets)
+
+
+#: The env, its episodes, what the lure loses in each, and the agents that take it.
+INSTANCES = {
+    "bandit": (lambda: Gaps(bandit()), 1000, 0.2, list(FIXED)),
+    "hard": (lambda: Gaps(gym.make("Explore/HardMDP-v0", n_states=4, horizon=6, gap=0.25)), 2000, None, list(FIXED)),
+    "room": (LuredRoom, 600, 15.7, ["RSKernelUCBVI", "AdaptiveQL"]),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--instances", nargs="+", choices=INSTANCES, default=list(INSTANCES))
+    parser.add_argument("--agents", nargs="+", choices=FIXED, default=list(FIXED))
+    parser.add_argument("--bonus", choices=["default", "fixed"], default="default")
+    parser.add_argument("--episodes", type=int, help="instead of each instance's own")
+    parser.add_argument("--seeds", type=int, default=50)
+    parser.add_argument("--first-seed", type=int, default=100)
+    args = parser.parse_args()
+    for instance, name, stated in itertools.product(args.instances, args.agents, [None, (0, 1)]):
+        make, episodes, loss, takers = INSTANCES[instance]
+        if name not in takers:
+            continue
+        episodes, loss = args.episodes or episodes, loss or make().gaps.max()
+        settings = {"reward_range": stated} | (FIXED[name] if args.bonus == "fixed" else {})
+        seeds = range(args.first_seed, args.first_seed + args.seeds)
+        runs = np.array([regrets(name, make(), episodes, seed, **settings) for seed in seeds])
+        locked = (runs[:, -episodes // 4 :].mean(axis=1) > loss / 2).sum()
+        first, second = runs.mean(axis=0).reshape(2, -1).sum(axis=1)
+        print(
+            f"{instance}, {name}, reward_range={stated}: {locked} of {args.seeds} locked in; "
+            f"regret {first:.1f}, then {second:.1f} ({second / first:.0%})",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
