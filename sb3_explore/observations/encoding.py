@@ -19,18 +19,22 @@ _CLIP = 5.0
 
 
 def image_shape(space: Any) -> tuple[int, int, int] | None:
-    """(channels, height, width), if the space holds images that are large enough for convolutions."""
-    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
+    """(channels, height, width), if the space holds images that are large enough for convolutions.
+
+    The frames of a stack of colour images count as further channels.
+    """
+    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3, 4):
         return None
-    first, second, third = (1, *space.shape)[-3:]
+    frames, first, second, third = (1, 1, *space.shape)[-4:]
     shape = (first, second, third) if first <= third else (third, first, second)
-    return shape if min(shape[1:]) >= _MIN_IMAGE_SIDE else None
+    return (frames * shape[0], *shape[1:]) if min(shape[1:]) >= _MIN_IMAGE_SIDE else None
 
 
 def _channels_first(space: Any, images: th.Tensor) -> th.Tensor:
     if images.ndim == 3:
         return images[:, None]
-    return images if space.shape[0] <= space.shape[2] else images.permute(0, 3, 1, 2)
+    images = images if space.shape[-3] <= space.shape[-1] else images.movedim(-1, -3)
+    return images.flatten(1, -3)
 
 
 def _sizes(space: Any) -> np.ndarray:
@@ -45,6 +49,11 @@ def width(space: spaces.Space) -> int:
             total += int(_sizes(leaf).sum())
         else:
             total += shape[0] * _THUMBNAIL_SIDE**2 if (shape := image_shape(leaf)) else math.prod(leaf.shape)
+    return check_width(space, total)
+
+
+def check_width(space: spaces.Space, total: int) -> int:
+    """Refuse a space that makes too many features, before any memory is taken for them."""
     if total > MAX_WIDTH:
         raise ValueError(
             f"{space} makes {total:,} features, and the limit is {MAX_WIDTH:,}. "
@@ -63,9 +72,15 @@ def _flatten_leaf(space: Any, array: np.ndarray) -> np.ndarray:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return _one_hot(space, array)
     if image_shape(space):
-        images = _channels_first(space, th.tensor(array, dtype=th.float32))
-        return th.nn.functional.adaptive_avg_pool2d(images, _THUMBNAIL_SIDE).flatten(1).numpy()
+        return thumbnails(space, array).reshape(len(array), -1)
     return array.reshape(len(array), math.prod(space.shape)).astype(np.float32)
+
+
+def thumbnails(space: Any, images: np.ndarray) -> np.ndarray:
+    """Images averaged down to shape (batch, channels, 16, 16), a few at a time since floats take four times the room."""
+    chunks = (th.tensor(chunk, dtype=th.float32) for chunk in np.split(images, range(64, len(images), 64)))
+    pooled = [th.nn.functional.adaptive_avg_pool2d(_channels_first(space, chunk), _THUMBNAIL_SIDE) for chunk in chunks]
+    return th.cat(pooled).numpy()
 
 
 def _one_hot(space: Any, array: np.ndarray) -> np.ndarray:

@@ -1,0 +1,141 @@
+"""The cells into which observations are sorted for counting: the whole, each coordinate alone, and random tilings."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from sb3_explore._mixing import mix
+from sb3_explore.observations.coordinates import Coordinates, find_roles
+from sb3_explore.state.snapshots import Stateful
+
+#: How a coordinate is read: not at all, by its exact value, by its nearest level, or through tilings.
+IGNORED, EXACT, LEVELS, TILED = range(4)
+# With more cells along a range, or more coordinates in a tiling, most steps would land in a cell of their own.
+_CELLS_PER_RANGE, _COORDINATES_PER_TILING = 12, 3
+_TILINGS = 32
+# Fewer steps cannot show that the agent has no influence on a coordinate.
+_EVIDENCE = 512
+# A level is this many times as wide as the noise on it, so that noise hardly ever crosses its edge.
+_LEVEL_WIDTH = 30
+
+
+class Keys(NamedTuple):
+    """The cells of a batch of observations: a hash, the row that it belongs to, and its weight, for each."""
+
+    hashes: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray
+
+
+class Cells(Stateful):
+    """Each observation lies in one cell per tiling, and in one for each discrete coordinate that is off its usual value.
+
+    A tiling cuts up to three continuous coordinates. Without any, there is a single one: the observation as a whole.
+    """
+
+    saved = ("kinds", "_origins", "_widths", "_subsets", "_offsets")
+
+    def __init__(self, coordinates: Coordinates, rng: np.random.Generator) -> None:
+        self._discrete, self._rng = coordinates.discrete, rng
+        self._lay(np.full(coordinates.size, EXACT), np.zeros(coordinates.size), np.ones(coordinates.size))
+
+    @property
+    def n_tilings(self) -> int:
+        """The number of tilings. The first keys of each row are theirs."""
+        return len(self._subsets)
+
+    def __call__(self, points: np.ndarray) -> Keys:
+        return Keys(*_keys(points, self.kinds, self._origins, self._widths, self._subsets, self._offsets))
+
+    def fit(self, before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> bool:
+        """Lay the cells anew if a sample of steps calls for clearly different ones, and tell whether it did."""
+        kinds, origins, widths = _layout(before, after, self._discrete)
+        if len(after) >= _EVIDENCE:
+            roles = find_roles(before, actions, after)
+            varies = (after != after[0]).any(axis=0)
+            # What looks like noise on a constant, but follows the action, is a coordinate that moves fast.
+            fast = (kinds == LEVELS) & roles.influenced & (np.ptp(after, axis=0) < widths)
+            kinds[fast], widths[fast] = TILED, np.ptp(after[:, fast], axis=0) / _CELLS_PER_RANGE
+            free = (roles.noise | roles.drifting) & (kinds != LEVELS) | roles.context
+            # If nothing seems to follow the actions, their effect is merely late or hidden.
+            ignored = roles.clock | (free if (varies & ~free & ~roles.clock).any() else False)
+            kinds[ignored & (varies & ~ignored).any()] = IGNORED
+        growth = (widths / self._widths)[kinds >= LEVELS]
+        if (kinds == self.kinds).all() and ((growth < 1.5) & (growth > 1 / 3)).all():
+            return False
+        self._lay(kinds, origins, widths)
+        return True
+
+    def _lay(self, kinds: np.ndarray, origins: np.ndarray, widths: np.ndarray) -> None:
+        self.kinds, self._origins, self._widths = kinds.astype(np.int8), origins, widths
+        tiled = np.flatnonzero(kinds == TILED)
+        count = _TILINGS if len(tiled) > _COORDINATES_PER_TILING else _TILINGS // 2 if len(tiled) else 1
+        self._subsets = np.array([self._rng.permutation(tiled)[:_COORDINATES_PER_TILING] for _ in range(count)])
+        self._offsets = self._rng.random(self._subsets.shape)
+
+
+def _layout(before: np.ndarray, after: np.ndarray, discrete: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each coordinate's kind, its usual value and the width of its cells, from the values that it takes."""
+    size, columns = len(after), np.arange(after.shape[1])
+    ordered, steps = np.sort(after, axis=0).astype(np.float64), np.abs(after - before)
+    # The narrowest stretch that holds three tenths of the values has the usual one in its middle.
+    span = max(1, int(0.3 * size)) - 1
+    stretches = ordered[span:] - ordered[: size - span]
+    origins = ordered[stretches.argmin(axis=0) + span // 2, columns]
+    n_changes = np.count_nonzero(steps, axis=0)
+    continuous = ~discrete & (n_changes >= 16) & (np.count_nonzero(np.diff(ordered, axis=0), axis=0) > 0.3 * n_changes)
+    # A few faulty observations must not stretch the cells.
+    trimmed = min(max(2, size // 500), (size - 1) // 2)
+    ranges = ordered[-1 - trimmed] - ordered[trimmed]
+    jitter = np.median(steps, axis=0).astype(np.float64)
+    levels = continuous & (stretches.min(axis=0) < 2 * jitter)
+    # The furthest value lies in the middle of a level too.
+    furthest, least = (
+        np.maximum(ordered[-1] - origins, origins - ordered[0]),
+        np.where(levels, _LEVEL_WIDTH * jitter, 1),
+    )
+    level_widths = np.where(furthest < least / 2, least, furthest / np.clip(furthest // least, 1, _CELLS_PER_RANGE))
+    kinds = np.where(levels, LEVELS, np.where(continuous & (ranges > 0), TILED, EXACT))
+    return kinds, origins, np.select([levels, kinds == TILED], [level_widths, ranges / _CELLS_PER_RANGE], 1.0)
+
+
+@numba.njit(cache=True)
+def _keys(
+    points: np.ndarray,
+    kinds: np.ndarray,
+    origins: np.ndarray,
+    widths: np.ndarray,
+    subsets: np.ndarray,
+    offsets: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    n_rows, size = points.shape
+    n_tilings = len(subsets)
+    hashes = np.empty(n_rows * (n_tilings + size), np.uint64)
+    rows, weights = np.empty(len(hashes), np.int64), np.empty(len(hashes))
+    word = np.zeros(1)
+    bits, used = word.view(np.uint64), 0
+    for row in range(n_rows):
+        first, whole = used, np.uint64(0)
+        used += n_tilings
+        for column in range(size):
+            value = points[row, column] - origins[column]
+            if kinds[column] == LEVELS:
+                value = np.rint(value / widths[column])
+            if value != 0 and (kinds[column] == EXACT or kinds[column] == LEVELS):
+                word[0] = value
+                part = mix(mix(0, column), bits[0])
+                whole = mix(whole, part)
+                # A lone coordinate is the whole already.
+                if size > 1:
+                    hashes[used], rows[used], weights[used] = max(part, np.uint64(1)), row, 1.0
+                    used += 1
+        for tiling in range(n_tilings):
+            # Every other tiling leaves the discrete coordinates out, in case they never repeat.
+            key = mix(whole if tiling % 2 == 0 else np.uint64(0), tiling)
+            for place, column in enumerate(subsets[tiling]):
+                word[0] = np.floor((points[row, column] - origins[column]) / widths[column] + offsets[tiling, place])
+                key = mix(key, bits[0])
+            slot = first + tiling
+            hashes[slot], rows[slot], weights[slot] = max(key, np.uint64(1)), row, 1 / n_tilings
+    return hashes[:used], rows[:used], weights[:used]

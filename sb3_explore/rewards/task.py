@@ -1,0 +1,112 @@
+"""The task's reward in a form that does not depend on how it was written down."""
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_explore.observations.encoding import encode_actions
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.state.snapshots import Stateful
+
+# The usual reward is taken from the first steps, in which the agent has found nothing yet, and then kept.
+_FIRST_STEPS = 2048
+# Differences under this share of a reward's size are rounding errors in single precision.
+_TOLERANCE = 1e-5
+
+
+class TaskReward(Stateful):
+    """Learns what a step usually pays, what the action alone explains of that, and how large the rest gets.
+
+    The canonical form subtracts the usual reward c from every step, and c gamma / (1 - gamma) more at a termination.
+    That is shaping by a constant potential (Ng et al. 1999), so it keeps the best policy. It then divides by the
+    largest size seen.
+    """
+
+    saved = ("usual", "_costs", "_ranges", "_first_inputs", "_first_rewards", "_tolerance", "_is_earned")
+
+    def __init__(self, action_space: spaces.Space) -> None:
+        self._action_space = action_space
+        #: The median reward of the first steps.
+        self.usual = 0.0
+        self._costs = np.zeros(0)
+        # The least and the greatest reward of the steps that did not terminate, and of those that did.
+        self._ranges = np.array([[np.inf, -np.inf]] * 2)
+        self._first_inputs, self._first_rewards = np.zeros((0, 0), np.float32), np.zeros(0)
+        self._tolerance = 0.0
+        self._is_earned = False
+
+    def update(self, batch: Transitions, rewards: np.ndarray) -> None:
+        """Take in new steps and what the env paid for them."""
+        self.widen(rewards, batch.terminated)
+        if (known := len(self._first_rewards)) < _FIRST_STEPS:
+            inputs = self._inputs(batch.actions)[:_FIRST_STEPS].astype(np.float32)
+            self._first_inputs = np.concatenate([self._first_inputs, inputs]) if known else inputs
+            self._first_rewards = np.concatenate([self._first_rewards, rewards[:_FIRST_STEPS]])
+            if len(self._first_rewards).bit_length() > known.bit_length():
+                self._fit()
+
+    def widen(self, rewards: np.ndarray, terminated: np.ndarray) -> None:
+        """Take in rewards for their size alone."""
+        for ends, values in zip(self._ranges, (rewards[~terminated], rewards[terminated]), strict=True):
+            if len(values):
+                ends[:] = min(ends[0], values.min()), max(ends[1], values.max())
+
+    def size(self, gamma: float) -> float:
+        """The largest size of a reward once the usual one is taken out. It is 0 while the task has said nothing."""
+        shifted = self._shifted(self._ranges, np.array([[gamma], [0]]), gamma)
+        size = float(np.abs(shifted[np.isfinite(shifted)]).max(initial=0))
+        return size if size > _TOLERANCE * abs(self.usual) / 10 else 0.0
+
+    def canonical(self, rewards: np.ndarray, discounts: np.ndarray, gamma: float) -> np.ndarray:
+        """Rewards of one step, or discounted sums over several, in the canonical form.
+
+        :param discounts: The factor on the value of the state reached: gamma to the number of steps, or 0 at a
+            termination.
+        """
+        return self._shifted(rewards, discounts, gamma) / (self.size(gamma) or np.inf)
+
+    def surprises(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
+        """What each step paid beyond what its action alone explains, and exactly 0 where that is nothing."""
+        rest = rewards - (self._inputs(batch.actions) @ self._costs if len(self._costs) else self.usual)
+        return np.where(np.abs(rest) > self._tolerance, rest, 0)
+
+    def pays(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
+        """Whether each step brought something that the agent should want again."""
+        surprises = self.surprises(batch, rewards)
+        # Under a step cost, ending the episode is a gain, unless it is punished. Under a wage, staying alive is.
+        escapes = batch.terminated & (self.usual < -self._tolerance) & (surprises == 0)
+        wage = self._is_earned or (self.usual > self._tolerance and np.isfinite(self._ranges[1, 0]))
+        return (surprises > 0) | escapes | (wage & (rewards > 0))
+
+    def _shifted(self, rewards: np.ndarray, discounts: np.ndarray, gamma: float) -> np.ndarray:
+        # Without a discount no constant potential takes a step's reward out.
+        return rewards - self.usual * (1 - discounts) / (1 - gamma) if gamma < 1 else rewards
+
+    def _inputs(self, actions: np.ndarray) -> np.ndarray:
+        """A constant, and the terms that an action's cost is commonly written with."""
+        ones = np.ones((len(encoded := encode_actions(self._action_space, actions)), 1))
+        if not isinstance(self._action_space, spaces.Box):
+            return np.hstack([ones, encoded])
+        actions = actions.reshape(len(ones), -1).astype(np.float64)
+        return np.hstack([ones, actions**2, np.abs(actions), np.linalg.norm(actions, axis=1, keepdims=True)])
+
+    def _fit(self) -> None:
+        """Least squares on the steps that it fits best, so that a few goals or traps do not bend it."""
+        inputs, rewards = self._first_inputs.astype(np.float64), self._first_rewards
+        self.usual = float(np.sort(rewards)[(len(rewards) - 1) // 2])
+        self._tolerance = _TOLERANCE * float(np.quantile(np.abs(rewards), 0.75))
+        self._costs, self._is_earned = np.zeros(0), False
+        if len(rewards) < 4 * inputs.shape[1] or np.mean(np.abs(rewards - self.usual) <= self._tolerance) > 0.98:
+            return
+        spread = np.abs(rewards - self.usual)
+        weights = np.ones(len(rewards))
+        for _ in range(30):
+            costs = np.linalg.lstsq(inputs * weights[:, None], rewards * weights, rcond=1e-9)[0]
+            errors = np.abs(rewards - inputs @ costs)
+            weights = np.maximum(errors, 1e-9 * spread.max()) ** -0.5
+        self._tolerance = max(self._tolerance, _TOLERANCE * float(np.median(np.abs(rewards[rewards != 0]))))
+        if np.mean(errors <= self._tolerance) > np.mean(spread <= self._tolerance) + 0.01:
+            self._costs = costs
+            # An action that is paid for, where others cost, is the task itself.
+            self._is_earned = (
+                bool((inputs @ costs).max() > self._tolerance) and np.ptp(inputs @ costs) > self._tolerance
+            )
