@@ -12,6 +12,7 @@ from sb3_explore.bonuses.icm import ICM
 from sb3_explore.bonuses.kernel_count import EpisodicKernelCount, KernelCount
 from sb3_explore.bonuses.ngu import NGU
 from sb3_explore.bonuses.noveld import NovelD
+from sb3_explore.bonuses.part_count import PartCount
 from sb3_explore.bonuses.re3 import RE3
 from sb3_explore.bonuses.recipe import Recipe
 from sb3_explore.bonuses.registry import bonus_names, make_bonus, register_bonus
@@ -21,6 +22,7 @@ from sb3_explore.observations.transitions import Transitions
 
 _BUILT_IN: dict[str, type[Bonus]] = {
     "recipe": Recipe,
+    "part_count": PartCount,
     "akbx": AKBX,
     "akbx_thesis": ThesisAKBX,
     "rnd": RND,
@@ -44,6 +46,6 @@ for _name, _bonus in _BUILT_IN.items():
 __all__ = [
     "AKBX", "E3B", "ICM", "NGU", "RE3", "RIDE", "RND", "Bonus", "Count", "Disagreement", "EmbeddingBonus",
     "EpisodicBonus",
-    "EpisodicCount", "EpisodicKernelCount", "KernelCount", "NovelD", "Product", "Recipe", "Sum", "ThesisAKBX",
-    "Transitions", "bonus_names", "make_bonus", "register_bonus",
+    "EpisodicCount", "EpisodicKernelCount", "KernelCount", "NovelD", "PartCount", "Product", "Recipe", "Sum",
+    "ThesisAKBX", "Transitions", "bonus_names", "make_bonus", "register_bonus",
 ]  # fmt: skip

@@ -14,9 +14,11 @@ from sb3_explore import _checks
 from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.registry import BonusSpec
 from sb3_explore.integration.checkpoint import carries_state, resume_from, save_with
+from sb3_explore.integration.feeds import OffPolicyFeed, OnPolicyFeed
+from sb3_explore.integration.lasting import LastingActions, can_last
 from sb3_explore.integration.replay import BonusReplay
-from sb3_explore.integration.rollout import add_to_rollout
 from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.rewards.options import SETTINGS_HINT
 
@@ -28,7 +30,8 @@ class BonusCallback(BaseCallback):
 
     :param bonus: A registered name, a dotted path, ``{name: kwargs}``, a class or an instance. By default the one
         that the model was saved with, or else the recipe.
-    :param weight: A number, an SB3 schedule or ``"bandit"``. By default the bonus's own weight, which fades to zero.
+    :param weight: A number, an SB3 schedule or ``"bandit"``: the learner is then paid task + weight x bonus. By default
+        the weight is automatic: it does not depend on the task's units, and falls as the task starts to pay.
     :param bonus_kwargs: Arguments for the bonus's constructor.
     :param replay: For off-policy learners: ``"rescore"`` samples with the bonus as it is now, or use the value
         ``"stored"`` at collection. The weight is the current one either way.
@@ -43,6 +46,10 @@ class BonusCallback(BaseCallback):
     :param observation_keys: The keys of a Dict observation that the bonus sees.
     :param feature_fn: Maps a batch of observations to the array that the bonus sees. A dotted path works too.
     :param seed: By default derived from the model's seed.
+    :param critic: Give the bonus a critic of its own, with an on-policy learner. ``weight`` is then the size of its
+        advantages beside the task's. This and the next two are on by default, unless a weight is stated.
+    :param rehearse: Imitate the rare episodes that the task paid, with PPO, A2C and MaskablePPO.
+    :param lasting_actions: Let random actions last for several steps, in as many episodes as that finds more in.
     """
 
     @_checks.suggesting(SETTINGS_HINT)
@@ -62,7 +69,12 @@ class BonusCallback(BaseCallback):
         observation_keys: Sequence[str] | None = None,
         feature_fn: Callable[[Any], Any] | str | None = None,
         seed: int | None = None,
+        critic: bool | None = None,
+        rehearse: bool | None = None,
+        lasting_actions: bool | None = None,
     ) -> None:
+        if isinstance(bonus, dict) and isinstance(weight, dict) and "self" in bonus:
+            raise TypeError("learn() was given the class BonusCallback. Add the brackets: callback=BonusCallback().")
         super().__init__(verbose)
         self._resume = _checks.flag("resume", resume)
         self._reward = IntrinsicReward(
@@ -77,10 +89,13 @@ class BonusCallback(BaseCallback):
             observation_keys=observation_keys,
             feature_fn=feature_fn,
             seed=seed,
+            critic=critic,
+            rehearse=rehearse,
+            lasting_actions=lasting_actions,
         )
-        self._replay: BonusReplay | None = None
+        self._feed: Any = None
+        self._lasting: LastingActions | None = None
         self._trained: Any = None
-        self._pending: list[tuple[np.ndarray, int]] = []
 
     @property
     def bonus(self) -> Bonus:
@@ -112,17 +127,15 @@ class BonusCallback(BaseCallback):
             seed=model.seed,
             device=model.device,
             off_policy=isinstance(model, OffPolicyAlgorithm),
+            gamma=model.gamma,
+            takes_advantages=isinstance(model, OnPolicyAlgorithm),
             default_keys=keys,
         )
         if self._resume and self._reward.unused:
             resume_from(model, self._reward)
 
     def _on_training_start(self) -> None:
-        if sum(isinstance(callback, BonusCallback) for callback in _flattened(self.locals.get("callback"))) > 1:
-            raise ValueError(
-                "There are two bonus callbacks, and a model carries one bonus. "
-                "Keep one; bonus='sum' and bonus='product' combine two bonuses."
-            )
+        _check_company(list(_flattened(self.locals.get("callback"))))
         model, reward = self.model, self._reward
         if reward.steps and not carries_state(model):
             warnings.warn(
@@ -132,48 +145,69 @@ class BonusCallback(BaseCallback):
             )
         reward.plan(self.locals["total_timesteps"] - model.num_timesteps)
         self._steps_before = reward.steps
-        if self.locals.get("reset_num_timesteps", True) or self._trained != (model, model.env):
-            reward.start_episodes(model.n_envs)
+        is_same_run = self._trained == (model, model.env)
         self._trained = (model, model.env)
         self._steps.start(reward.view)
-        self._pending = []
-        off_policy = isinstance(model, OffPolicyAlgorithm)
-        self._replay = BonusReplay(model, reward, self._steps) if off_policy else None  # type: ignore[arg-type]
+        self._pending: list[tuple[np.ndarray, np.ndarray]] = []
+        feed: Any = OffPolicyFeed if isinstance(model, OffPolicyAlgorithm) else OnPolicyFeed
+        self._feed = feed(model, reward, self._steps, self._feed if is_same_run else None)
+        if self.locals.get("reset_num_timesteps", True) or not is_same_run:
+            reward.start_episodes(model.n_envs)
+            self._feed.start_episodes()
+            self._lasting = None
+        if reward.task is not None and reward.uses("lasting_actions") and can_last(model):
+            self._lasting = self._lasting or LastingActions(model, reward.task.lasting, reward.random_stream("lasting"))
+            self._lasting.install()
         save_with(model, reward)
 
     def _on_rollout_start(self) -> None:
-        if self._replay is not None:
-            vars(self.model)["replay_buffer"] = self._replay.buffer
+        self._feed.before_rollout()
+        if self._lasting is not None:
+            self._lasting.armed = True
 
     def _on_step(self) -> bool:
-        row = 0 if self._replay is None else self._replay.buffer.pos
-        self._steps.record(self.locals)
-        self._pending.append((self._steps.task_rewards(self.locals), row))
+        step = self.locals
+        self._steps.record(step)
+        self._pending.append((self._steps.task_rewards(step), self._steps.offered_rewards(step)))
+        self._reward.note_episodes(step["infos"], step["dones"])
+        self._feed.note_step(step)
+        if self._lasting is not None:
+            self._lasting.note_step(step["dones"])
         return True
 
     def _on_rollout_end(self) -> None:
-        collected = self._collect()
-        if self._replay is None:
-            add_to_rollout(self.model.rollout_buffer, collected.rewards)  # type: ignore[attr-defined]
-        else:
-            vars(self.model)["replay_buffer"] = self._replay
+        self._feed.after_rollout(*self._collect())
         for key, value in self._reward.logs().items():
             self.logger.record(key, value)
 
     def _on_training_end(self) -> None:
-        self._on_rollout_start()
         self._steps.stop()
-        if self._pending:
-            self._collect()
+        self._feed.finish(self._collect()[1] if self._pending else None)
+        if self._lasting is not None:
+            self._lasting.remove()
         if self._reward.steps > self._steps_before:
             self._reward.flush()
 
-    def _collect(self) -> Collected:
-        (task_rewards, rows), self._pending = zip(*self._pending, strict=True), []
-        collected = self._reward.collect(self._steps.recorder.take(), np.concatenate(task_rewards))
-        if self._replay is not None:
-            self._replay.store(list(rows), collected)
-        return collected
+    def _collect(self) -> tuple[Transitions, Collected]:
+        (task, offered), self._pending = map(np.concatenate, zip(*self._pending, strict=True)), []
+        batch = self._steps.recorder.take()
+        collected = self._reward.collect(batch, task, offered=offered)
+        if self._lasting is not None:
+            self._lasting.note_rollout(batch, collected)
+        return batch, collected
+
+
+def _check_company(callbacks: list[Any]) -> None:
+    if sum(isinstance(callback, BonusCallback) for callback in callbacks) > 1:
+        raise ValueError(
+            "There are two bonus callbacks, and a model carries one bonus. "
+            "Keep one; bonus='sum' and bonus='product' combine two bonuses."
+        )
+    if any(owner.__name__ == "ParallelTrainCallback" for callback in callbacks for owner in type(callback).__mro__):
+        raise ValueError(
+            "RL Zoo's ParallelTrainCallback trains a copy of the model, which BonusCallback cannot reach. "
+            "Leave it out, or use VecBonusWrapper instead of the callback."
+        )
 
 
 def _flattened(callback: Any) -> Iterator[Any]:

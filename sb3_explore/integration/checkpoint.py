@@ -1,12 +1,16 @@
 """The bonus's state inside the model's zip."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from sb3_explore._files import replacing
 from sb3_explore.rewards.intrinsic import IntrinsicReward
 
 _ATTRIBUTE = "explore_state"
+_OVERRIDES = ("save", "_sample_action", "_excluded_save_params")
 
 
 class _LiveState:
@@ -24,6 +28,22 @@ class _LiveState:
 def save_with(model: BaseAlgorithm, reward: IntrinsicReward) -> None:
     """From now on, every save of the model holds the bonus's state of that moment."""
     setattr(model, _ATTRIBUTE, _LiveState(reward))
+    override(model, "save", partial(_save_whole, model))
+
+
+def override(model: BaseAlgorithm, name: str, method: Callable[..., Any]) -> None:
+    """Replace one of the methods that ``_OVERRIDES`` lists, on this model alone and not in its zip."""
+    vars(model).update({name: method, "_excluded_save_params": partial(_excluded, model)})
+
+
+def _excluded(model: BaseAlgorithm) -> list[str]:
+    return [*type(model)._excluded_save_params(model), *_OVERRIDES]
+
+
+def _save_whole(model: BaseAlgorithm, path: Any, *args: Any, **kwargs: Any) -> None:
+    """SB3 empties the earlier file before it asks for the bonus's state, so a failure there would cost both."""
+    with replacing(path, ".zip") as file:
+        type(model).save(model, file, *args, **kwargs)  # type: ignore[arg-type]
 
 
 def carries_state(model: BaseAlgorithm) -> bool:

@@ -1,18 +1,24 @@
 """The bonus in an off-policy learner's replay samples. The buffer itself keeps the task's rewards."""
 
 import operator
+import zlib
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_explore.bonuses.episodes import EpisodicBonus
+from sb3_explore.bonuses.episodes import Episodes, EpisodicBonus
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.observations.batches import take
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward, Rewards
+
+_WALKED_ROWS = 256
 
 
 class _IndexSpy:
@@ -43,8 +49,21 @@ class BonusReplay:
         name = type(reward.bonus).__name__
         if getattr(self.buffer, "explore_terms", {}).get("name") != name:
             terms = {key: np.zeros_like(self.buffer.rewards) for key in ("unweighted", "episodic")}
-            vars(self.buffer)["explore_terms"] = {"format_version": 1, "name": name, **terms}
+            vars(self.buffer)["explore_terms"] = {"format_version": 1, "name": name, "seal": None, **terms}
         self._terms = vars(self.buffer)["explore_terms"]
+        if self._terms.get("seal", self._seal()) != self._seal():
+            self._work_out_terms()
+        self._terms["seal"] = None
+        #: Whether the learner has drawn any reward through this object.
+        self.was_read = False
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return type(self.buffer)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_buffers = "buffer" in vars(self) and name in vars(self.buffer)
+        vars(self.buffer if is_buffers else self)[name] = value
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.buffer, name)
@@ -54,9 +73,16 @@ class BonusReplay:
         return operator.getitem, ([self.buffer], 0)
 
     def add(self, *args: Any, **kwargs: Any) -> None:
-        """Reached only when an exception left this object on a model that now learns without the callback."""
+        """SB3 hands a rollout the object that it finds on the model, which after an update is this one.
+
+        Putting the buffer back also ends the bonus on a model that, after an exception, learns without the callback.
+        """
         self._model.replay_buffer = self.buffer
         self.buffer.add(*args, **kwargs)
+
+    def close(self) -> None:
+        """Note what the buffer holds, so that a later run can tell whether rows were added without the callback."""
+        self._terms["seal"] = self._seal()
 
     def store(self, rows: list[int], collected: Collected) -> None:
         """Keep what the steps in these rows of the buffer earned."""
@@ -64,11 +90,11 @@ class BonusReplay:
         if collected.episodic is not None:
             self._terms["episodic"][rows] = collected.episodic.reshape(len(rows), -1)
 
-    def sample(self, batch_size: int, *args: Any, **kwargs: Any) -> Any:
-        """The buffer's own sample, with the bonus added to its rewards, after any normalisation of those."""
+    def sample(self, batch_size: int, env: VecNormalize | None = None, **kwargs: Any) -> Any:
+        """The buffer's own sample, with the bonus added to its rewards, once those are canonical or normalised."""
         spy = vars(self.buffer)["actions"] = _IndexSpy(self.buffer.actions)
         try:
-            samples = self.buffer.sample(batch_size, *args, **kwargs)
+            samples = self.buffer.sample(batch_size, self._as_normalizer(env), **kwargs)
         finally:
             self.buffer.actions = spy.array
         if sum(np.size(rows) for rows, _ in spy.reads) != len(samples.rewards):
@@ -80,22 +106,58 @@ class BonusReplay:
         bonuses = (
             self._n_step_sums(rows, envs) if isinstance(self.buffer, NStepReplayBuffer) else self._bonuses(rows, envs)
         )
-        return samples._replace(rewards=samples.rewards + samples.rewards.new_tensor(bonuses).view_as(samples.rewards))
+        task = samples.rewards
+        if self._reward.reshapes_task:
+            discounts = self._reward.gamma if getattr(samples, "discounts", None) is None else samples.discounts
+            discounts = (discounts * (1 - samples.dones.double())).cpu().numpy()
+            if isinstance(self.buffer, HerReplayBuffer) and self._reward.task is not None:
+                # Relabelled steps are paid rewards that the env may never have given.
+                self._reward.task.reward.widen(task.cpu().numpy(), discounts == 0)
+            task = task.new_tensor(self._reward.task_rewards(task.double().cpu().numpy(), discounts))
+        return samples._replace(rewards=task + task.new_tensor(bonuses).view_as(task))
 
     def rewards_of(self, rows: np.ndarray, envs: np.ndarray) -> Rewards:
         """What the given slots of the buffer earn now, for a learner that reads the buffer without ``sample``."""
         task, normalizer = self.buffer.rewards[rows, envs], self._model.get_vec_normalize_env()
-        return Rewards(task if normalizer is None else normalizer.normalize_reward(task), self._bonuses(rows, envs))
+        if self._reward.reshapes_task:
+            goes_on = 1 - self.buffer.dones[rows, envs] * (1 - self.buffer.timeouts[rows, envs])
+            task = self._reward.task_rewards(task.astype(np.float64), self._reward.gamma * goes_on.astype(np.float64))
+        elif normalizer is not None:
+            task = normalizer.normalize_reward(task)
+        return Rewards(task, self._bonuses(rows, envs))
+
+    def _as_normalizer(self, env: VecNormalize | None) -> Any:
+        """The canonical form takes the place of normalised rewards."""
+        if env is None or not self._reward.reshapes_task:
+            return env
+        return SimpleNamespace(normalize_obs=env.normalize_obs, normalize_reward=np.asarray)
+
+    def _seal(self) -> tuple[int, int]:
+        filled = slice(self.buffer.size())
+        return self.buffer.pos, zlib.crc32(self.buffer.actions[filled], zlib.crc32(self.buffer.rewards[filled]))
+
+    def _work_out_terms(self) -> None:
+        """Walk through the buffer, oldest row first, since some rows have no terms or those of an overwritten row."""
+        buffer, bonus = self.buffer, self._reward.bonus
+        self._terms["unweighted"][: buffer.size()] = np.nan
+        if isinstance(bonus, EpisodicBonus) and buffer.size():
+            episodes, order = Episodes(bonus, buffer.n_envs), np.roll(np.arange(buffer.size()), -buffer.pos)
+            for rows in np.split(order, range(_WALKED_ROWS, len(order), _WALKED_ROWS)):
+                batch = self._transitions(rows.repeat(buffer.n_envs), np.tile(np.arange(buffer.n_envs), len(rows)))
+                self._terms["episodic"][rows] = episodes.track(batch, learn=False).reshape(len(rows), -1)
 
     def _bonuses(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """The bonus of the given slots of the buffer, at the current weight."""
+        self.was_read = True
         rows, envs = np.broadcast_arrays(rows, envs)
-        weight = self._reward.weight
+        if not (weight := self._reward.weight):
+            return np.zeros(rows.shape, np.float32)
         stored = weight * self._terms["unweighted"][rows, envs]
-        if not (self._rescore and weight):
+        keeps = np.isfinite(stored) & (not self._rescore or (self._inexact_ends and self.buffer.dones[rows, envs] > 0))
+        if keeps.all():
             return stored
         fresh = self._reward.rescore(self._transitions(rows.ravel(), envs.ravel())).reshape(rows.shape)
-        return np.where(self.buffer.dones[rows, envs], stored, fresh) if self._inexact_ends else fresh
+        return np.where(keeps, stored, fresh)
 
     def _n_step_sums(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """Discounted sums over the buffer's own windows, which stop at an episode's end and at the newest step."""

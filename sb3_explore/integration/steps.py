@@ -79,6 +79,11 @@ class RawSteps:
             return np.array([info.get("extrinsic_reward", 0.0) for info in step["infos"]], dtype=np.float64)
         return np.array(self._normalizer.old_reward if self._normalizer else step["rewards"], dtype=np.float64)
 
+    def offered_rewards(self, step: Mapping[str, Any]) -> np.ndarray:
+        """The rewards that the learner would get without this package's callback, but before any normalisation."""
+        normalised = self._normalizer is not None and self._normalizer.norm_reward
+        return np.array(self._normalizer.old_reward if normalised else step["rewards"], dtype=np.float64)  # type: ignore[union-attr]
+
     def _raw(self, observations: Any) -> Any:
         return self._normalizer.old_obs if self._normalizer and self.beneath_normalizer else observations
 

@@ -1,5 +1,6 @@
 """Batches of raw observations: an array of shape (batch, *space.shape), or a dict or tuple of such."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -71,6 +72,8 @@ def as_batch(space: spaces.Space, values: Any) -> Observations:
 
 def _as_array(space: Any, values: Any) -> np.ndarray:
     array = np.array(values, dtype=space.dtype, order="C")
+    if getattr(values, "dtype", array.dtype) != array.dtype:
+        warn_if_changed(values, array, f"An observation or action does not fit the dtype of {space}")
     shape = space.shape
     if array.shape[1:] != shape or array.ndim == 0:
         # SB3's buffers give a scalar a column of its own.
@@ -84,6 +87,16 @@ def _as_array(space: Any, values: Any) -> np.ndarray:
             "Fix the env; SB3's VecCheckNan finds the step."
         )
     return array
+
+
+def warn_if_changed(values: np.ndarray, cast: np.ndarray, cause: str) -> None:
+    """Rounding to single precision is harmless, unless the values are so large that their differences are lost."""
+    if np.abs(cast.astype(np.float64) - values).max(initial=0) > 0.01:
+        warnings.warn(
+            f"{cause}, so the bonus sees other values than the env gave. Correct the space's dtype, and subtract any "
+            "large offset in the env or in `feature_fn`.",
+            stacklevel=2,
+        )
 
 
 def holds_arrays(space: spaces.Space) -> bool:

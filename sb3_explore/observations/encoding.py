@@ -9,7 +9,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
-from sb3_explore.observations.batches import Observations, leaves
+from sb3_explore.observations.batches import Observations, leaves, warn_if_changed
 from sb3_explore.state.snapshots import Stateful
 
 MAX_WIDTH = 50_000
@@ -73,7 +73,12 @@ def _flatten_leaf(space: Any, array: np.ndarray) -> np.ndarray:
         return _one_hot(space, array)
     if image_shape(space):
         return thumbnails(space, array).reshape(len(array), -1)
-    return array.reshape(len(array), math.prod(space.shape)).astype(np.float32)
+    rows = array.astype(np.float32)
+    if array.dtype.itemsize > 4:
+        warn_if_changed(
+            array, rows, "Networks and distances work in single precision, for which an observation is too large"
+        )
+    return rows.reshape(len(array), math.prod(space.shape))
 
 
 def thumbnails(space: Any, images: np.ndarray) -> np.ndarray:

@@ -1,13 +1,17 @@
 """Transitions from the steps of a VecEnv, which resets its envs by itself."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from sb3_explore.observations.batches import Observations, as_batch, batch_size, concatenate, leaves
+from sb3_explore.observations.batches import Observations, as_batch, batch_size, concatenate, leaves, take
 from sb3_explore.observations.transitions import Transitions
+
+# An episode may end where the next begins, but hardly this often with no exception.
+_SUSPICIOUS_ENDS = 5
 
 
 class Recorder:
@@ -28,6 +32,7 @@ class Recorder:
     ) -> None:
         self._read, self._action_space, self._terminal_key = read, action_space, terminal_key
         self._observations = [read(observations)]
+        self._suspicious_ends, self._has_warned = 0.0, False
         self._actions: list[np.ndarray] = []
         self._ends: list[tuple[int, Observations, bool]] = []
 
@@ -44,15 +49,39 @@ class Recorder:
         """Keep a copy of one step of all envs. All other work waits for ``take``, where it is done once."""
         current = self._read(observations)
         for env in dones.nonzero()[0].tolist():
-            if self._terminal_key not in infos[env]:
-                raise ValueError(
-                    "The VecEnv ended an episode without info['terminal_observation'], so the bonus cannot know "
-                    "the last state. Make it set that key, as SB3's VecEnvs do."
-                )
-            last, truncated = self._read(infos[env][self._terminal_key]), infos[env].get("TimeLimit.truncated", False)
+            last, truncated = (
+                self._last_observation(infos[env], current, env),
+                infos[env].get("TimeLimit.truncated", False),
+            )
             self._ends.append((len(self) * len(dones) + env, last, truncated))
         self._observations.append(current)
         self._actions.append(np.array(actions))
+
+    def _last_observation(self, info: dict[str, Any], current: Observations, env: int) -> Observations:
+        following = take(current, [env])
+        if self._terminal_key not in info:
+            # SuperSuit ends an agent's episode without a reset, and then what follows is the true successor.
+            self._warn_once("The VecEnv ended an episode without info['terminal_observation']")
+            return following
+        last = self._read(info[self._terminal_key])
+        if not _equal(last, following):
+            self._suspicious_ends = -np.inf
+        elif not _equal(last, take(self._observations[-1], [env])):
+            self._suspicious_ends += 1
+            if self._suspicious_ends >= _SUSPICIOUS_ENDS:
+                self._warn_once(
+                    "Each info['terminal_observation'] so far has equalled the next episode's first observation"
+                )
+        return last
+
+    def _warn_once(self, symptom: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"{symptom}. If the env had reset by then, the bonus takes the jump to the start for a step. Make the "
+                "VecEnv give the observation from before the reset, as SB3's do; for EnvPool, use make_envpool_env.",
+                stacklevel=2,
+            )
 
     def take(self) -> Transitions:
         """The transitions since the last call. Their rows go through the envs, step after step."""
@@ -66,3 +95,7 @@ class Recorder:
                 array[row] = value[0]
         self._observations, self._actions, self._ends = self._observations[-1:], [], []
         return Transitions(before, as_batch(self._action_space, actions), successors, terminated, truncated)
+
+
+def _equal(first: Observations, second: Observations) -> bool:
+    return all(np.array_equal(*pair) for pair in zip(leaves(first), leaves(second), strict=True))

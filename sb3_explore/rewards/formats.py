@@ -7,7 +7,14 @@ from sb3_explore.state.snapshots import check_keys
 
 FORMAT_VERSION = 2
 _KEYS_1 = ("format_version", "name", "spaces", "steps", "kwargs", "bonus", "scaling", "bandit", "queue")
-_ADDED_IN_2: dict[str, Any] = {"options": {}, "default_weights": None, "probe": None}
+_ADDED_IN_2: dict[str, Any] = {
+    "options": {},
+    "default_weights": None,
+    "probe": None,
+    "automatic": False,
+    "task": None,
+    "critic": None,
+}
 
 
 def checked(state: Any) -> dict[str, Any]:

@@ -30,6 +30,15 @@ class Options:
     observation_keys: Sequence[str] | None = None
     feature_fn: Callable[[Any], Any] | str | None = None
     replay: str | None = None
+    critic: bool | None = None
+    rehearse: bool | None = None
+    lasting_actions: bool | None = None
+    gamma: float | None = None
+
+    @property
+    def leaves_weight_open(self) -> bool:
+        """A stated scaling fixes the bonus's units, as a stated weight does."""
+        return self.weight is None and self.scaling == "auto"
 
     def checked(self) -> "Options":
         """The same, with numbers and dotted paths read from text."""
@@ -39,8 +48,12 @@ class Options:
             raise TypeError(f"`feature_fn` must be a function or its dotted path; got {self.feature_fn!r}.")
         if self.replay is not None:
             _checks.choice("replay mode", self.replay, ["rescore", "stored"])
+        for name in ("critic", "rehearse", "lasting_actions"):
+            if getattr(self, name) is not None:
+                _checks.flag(name, getattr(self, name))
         return replace(
             self,
+            gamma=None if self.gamma is None else _checks.number("gamma", self.gamma, at_least=0, at_most=1),
             total_timesteps=None if total is None else _checks.integer("total_timesteps", total, at_least=1),
             warmup=_checks.integer("warmup", self.warmup, at_least=0),
             observation_keys=[keys] if isinstance(keys, str) else keys,

@@ -31,6 +31,7 @@ class RewardStatistics:
         self._task, self._bonus = RecentMoments(2048), RecentMoments(2048)
         self._returns: deque[list[float]] = deque(maxlen=100)
         self._mean_returns: dict[str, float] = {}
+        self._monitored: deque[float] = deque(maxlen=100)
         self.start_episodes(1)
 
     def start_episodes(self, n_envs: int) -> None:
@@ -48,6 +49,10 @@ class RewardStatistics:
             self._mean_returns = {"extrinsic_return": task_return, "intrinsic_return": bonus_return}
         return [returns[0] for returns in finished]
 
+    def note_monitored(self, task_return: float) -> None:
+        """Take in a return from a monitor. From then on those are the ones reported."""
+        self._monitored.append(task_return)
+
     def figures(self) -> dict[str, float]:
         """The figures by name, without the ``explore/`` prefix."""
         return {
@@ -55,4 +60,5 @@ class RewardStatistics:
             "intrinsic_reward": self._bonus.mean,
             "intrinsic_reward_std": self._bonus.std,
             **self._mean_returns,
+            **({"extrinsic_return": sum(self._monitored) / len(self._monitored)} if self._monitored else {}),
         }

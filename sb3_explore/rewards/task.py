@@ -62,7 +62,7 @@ class TaskReward(Stateful):
         :param discounts: The factor on the value of the state reached: gamma to the number of steps, or 0 at a
             termination.
         """
-        return self._shifted(rewards, discounts, gamma) / (self.size(gamma) or np.inf)
+        return self._shifted(rewards, discounts, gamma) / (self.size(gamma) or abs(self.usual) or 1.0)
 
     def surprises(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """What each step paid beyond what its action alone explains, and exactly 0 where that is nothing."""

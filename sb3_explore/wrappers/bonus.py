@@ -30,6 +30,7 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
     :param device: Where the bonus's networks live.
     :param scaling: As in ``BonusCallback``, like the arguments after it. ``total_timesteps`` counts this wrapper's own
         steps, and ``seed`` is by default derived from the first seeded reset.
+    :param gamma: The learner's discount, 0.99 by default. It is used only when no weight is stated.
     """
 
     @_checks.suggesting(SETTINGS_HINT)
@@ -50,6 +51,7 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
         observation_keys: Sequence[str] | None = None,
         feature_fn: Callable[[Any], Any] | str | None = None,
         seed: int | None = None,
+        gamma: float | None = None,
     ) -> None:
         options = {
             "bonus": bonus,
@@ -64,6 +66,7 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
             "observation_keys": observation_keys,
             "feature_fn": feature_fn,
             "seed": seed,
+            "gamma": gamma,
         }
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, monitor=monitor, **options)
         gym.Wrapper.__init__(self, monitored(env, monitor, "VecBonusWrapper"))
@@ -112,6 +115,7 @@ class _NamedBonusWrapper(BonusWrapper):
         observation_keys: Sequence[str] | None = None,
         feature_fn: Callable[[Any], Any] | str | None = None,
         seed: int | None = None,
+        gamma: float | None = None,
     ) -> None:
         options: dict[str, Any] = {
             "training": training,
@@ -124,6 +128,7 @@ class _NamedBonusWrapper(BonusWrapper):
             "observation_keys": observation_keys,
             "feature_fn": feature_fn,
             "seed": seed,
+            "gamma": gamma,
         }
         gym.utils.RecordConstructorArgs.__init__(self, weight=weight, bonus_kwargs=bonus_kwargs, **options)
         super().__init__(env, self._bonus_name, weight, bonus_kwargs, **options)

@@ -39,6 +39,7 @@ class BonusHolder:
 
     observation_space: spaces.Space
     action_space: spaces.Space
+    _task_is_hidden = False
 
     def _hold(self, training: bool, device: str, **arguments: Any) -> None:
         self._arguments = arguments
@@ -60,6 +61,10 @@ class BonusHolder:
     def set_training(self, training: bool) -> None:
         """While this is off, the bonus is paid but learns nothing, as an evaluation env needs."""
         self._learning = _checks.flag("training", training)
+
+    def ignore_task_reward(self) -> None:
+        """Pay as if the task paid nothing. A reward-free wrapper outside this one calls it."""
+        self._task_is_hidden = True
 
     def save(self, path: str | Path) -> None:
         """Write the bonus's state and this wrapper's arguments to a file. A path without a suffix gets ``.pkl``."""
@@ -106,12 +111,15 @@ class BonusHolder:
         self._reward.attach(self.observation_space, self.action_space, seed=seed, device=self._bonus_device)
 
     def _pay(self, batch: Transitions, rewards: list[float], infos: list[dict[str, Any]]) -> list[float]:
-        """The bonus of one step of each env. Both parts of the reward go into ``infos``."""
+        """What this wrapper adds to one step of each env. Both parts of the reward go into ``infos``."""
         # Another of these wrappers, beneath this one, has already split the reward.
         task_rewards = [
             info.setdefault("extrinsic_reward", reward) for info, reward in zip(infos, rewards, strict=True)
         ]
-        bonuses = self._reward.collect(batch, np.array(task_rewards), self._learning).rewards.tolist()
+        offered = np.zeros(len(rewards)) if self._task_is_hidden else np.array(rewards)
+        collected = self._reward.collect(batch, np.array(task_rewards), self._learning, offered)
+        self._reward.note_episodes(infos, batch.terminated | batch.truncated)
+        bonuses = (collected.rewards + (collected.task - offered)).tolist()
         for info, bonus in zip(infos, bonuses, strict=True):
             info["intrinsic_reward"] = info.get("intrinsic_reward", 0.0) + bonus
         self._unlogged += len(bonuses)

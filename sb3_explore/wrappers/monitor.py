@@ -1,5 +1,7 @@
 """Monitors that go beneath a reward wrapper, so that reported returns stay the task's own."""
 
+from contextlib import suppress
+
 import gymnasium as gym
 from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.monitor import Monitor
@@ -37,8 +39,11 @@ def vec_monitored(venv: VecEnv, monitor: bool, name: str) -> VecEnv:
             f"Off-policy learners store the reward from beneath VecNormalize, so {name} would be lost outside it. "
             f"The order must be VecNormalize({name}(venv))."
         )
-    if _checks.flag("monitor", monitor) and not (
-        is_vecenv_wrapped(venv, VecMonitor) or venv.env_is_wrapped(Monitor)[0]
-    ):
-        return VecMonitor(venv)
-    return venv
+    return VecMonitor(venv) if _checks.flag("monitor", monitor) and not _has_monitor(venv) else venv
+
+
+def _has_monitor(venv: VecEnv) -> bool:
+    # A thin adapter may be unable to answer, as SB3's own VecMonitor allows.
+    with suppress(AttributeError):
+        return is_vecenv_wrapped(venv, VecMonitor) or venv.env_is_wrapped(Monitor)[0]
+    return False

@@ -1,12 +1,18 @@
 """Hide the task's reward from the learner. It stays in ``info`` and in the logs."""
 
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, unwrap_vec_wrapper
 
+from sb3_explore.wrappers.bonus import BonusWrapper
 from sb3_explore.wrappers.monitor import monitored, vec_monitored
+from sb3_explore.wrappers.vec_bonus import VecBonusWrapper
+
+# An automatic weight follows the task's reward, which would reach the learner that way.
+_IGNORE = "ignore_task_reward"
 
 
 def _bonus_only(info: dict[str, Any], reward: Any) -> float:
@@ -24,6 +30,8 @@ class RewardFreeWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env, monitor: bool = True) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, monitor=monitor)
         gym.Wrapper.__init__(self, monitored(env, monitor, "VecRewardFreeWrapper"))
+        if env.has_wrapper_attr(_IGNORE):
+            env.get_wrapper_attr(_IGNORE)()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
@@ -36,6 +44,11 @@ class VecRewardFreeWrapper(VecEnvWrapper):
 
     def __init__(self, venv: VecEnv, monitor: bool = True) -> None:
         super().__init__(vec_monitored(venv, monitor, "VecRewardFreeWrapper"))
+        if (bonus := unwrap_vec_wrapper(venv, VecBonusWrapper)) is not None:
+            bonus.ignore_task_reward()
+        with suppress(AttributeError):
+            if venv.env_is_wrapped(BonusWrapper)[0]:
+                venv.env_method(_IGNORE)
 
     def reset(self) -> Any:
         return self.venv.reset()

@@ -1,0 +1,130 @@
+"""The bonus of the default recipe: counts of an observation and of its parts, paid at an episode's first visit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_explore.bonuses.count import TableSize
+from sb3_explore.bonuses.episodes import CountedEpisode, Episode, EpisodicBonus
+from sb3_explore.observations.batches import Observations, batch_size, take
+from sb3_explore.observations.cells import IGNORED, Cells, Keys
+from sb3_explore.observations.coordinates import Coordinates
+from sb3_explore.observations.encoding import encode_actions
+from sb3_explore.observations.hashing import CountTable
+from sb3_explore.observations.memory import Reservoir
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.representations.registry import optional_representation
+from sb3_explore.representations.training import FeatureStream
+from sb3_explore.state.settings import Positive
+
+# The sample of history and the table travel in the model's zip. These keep an image model's under 10 MB more.
+_SAMPLE_BYTES, _IMAGE_TABLE_SIZE = 2**22, 2**17
+_SAMPLE_SIZES = (512, 32_768)
+# The cells are fitted whenever history has doubled, and from then on this often, to no more steps than this.
+_REFIT_EVERY, _FIT_SIZE = 32_768, 4096
+# Rows at a time, so that memory does not grow with a rollout.
+_CHUNK = 1024
+
+
+@dataclass(kw_only=True, eq=False)
+class PartCount(EpisodicBonus):
+    """Inverse counts of the cells that a state lies in, each paid at the episode's first visit to it.
+
+    The cells are the observation as a whole, each discrete coordinate's value, and random tilings of up to three
+    continuous coordinates. Clocks, noise and whatever else the agent cannot influence are found and left out.
+
+    :param alpha: The exponent in (1 + earlier visits)^-alpha.
+    :param table_size: The most cells that are counted, at 16 bytes each; for images, at most 131,072.
+    :param representation: Count these features instead of the observations; see ``EmbeddingBonus``.
+    """
+
+    saved = ("_features", "_cells", "_table", "_memory", "_fitted_at")
+    # A goal that ends the episode forfeits the rest of its bonus, which must be well under the goal's reward.
+    default_weight = 0.001
+    # An off-policy learner does not normalise advantages, so the bonus must outweigh the noise in its values.
+    default_off_policy_weight = 0.1
+    # A wrapper would otherwise pay for an update at every step.
+    update_every = 32
+
+    alpha: Positive = 0.5
+    table_size: TableSize = 2**20
+    representation: Annotated[Any, optional_representation] = None
+
+    def setup(self) -> None:
+        self._features = FeatureStream(self, self.representation)
+        self._coordinates = coordinates = Coordinates(self._features.space)
+        self._cells = Cells(coordinates, self.rng)
+        self._table = CountTable(
+            min(self.table_size, _IMAGE_TABLE_SIZE if coordinates.pixels.any() else self.table_size)
+        )
+        capacity = int(np.clip(_SAMPLE_BYTES // (2 * coordinates.size * coordinates.dtype.itemsize), *_SAMPLE_SIZES))
+        space = spaces.Box(-np.inf, np.inf, (coordinates.size,), coordinates.dtype.type)
+        self._memory = Reservoir(space, self.action_space, capacity, self.rng)
+        self._fitted_at = 0
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        scores = self.episodic_term(batch).astype(np.float64)
+        if len(paid := np.flatnonzero(scores)):
+            scores[paid] *= self._novelty(take(batch.next_observations, paid))
+        return scores
+
+    def update(self, batch: Transitions) -> None:
+        batch = self._features.learn(batch)
+        for start in range(0, len(batch), _CHUNK):
+            part = batch[start : start + _CHUNK]
+            before, after = self._coordinates(part.observations), self._coordinates(part.next_observations)
+            self._memory.add(replace(part, observations=before, next_observations=after))
+            self._table.add(self._cells(after).hashes)
+        if self._memory.seen >= self._fitted_at + min(self._fitted_at, _REFIT_EVERY):
+            self._fit()
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"counted_cells": len(self._table), "ignored_coordinates": len(self.ignored())}
+
+    def ignored(self) -> list[int]:
+        """The coordinates that are left out, numbered through the flattened observation, with a Dict's keys sorted."""
+        return np.flatnonzero(self._cells.kinds == IGNORED).tolist()
+
+    def episode_points(self, observations: Observations) -> np.ndarray:
+        starts = range(0, batch_size(observations), _CHUNK)
+        parts = (take(observations, slice(start, start + _CHUNK)) for start in starts)
+        return np.concatenate([self._coordinates(self._features(part)) for part in parts])
+
+    def new_episode(self) -> Episode:
+        return _NewCells(self._novelties)
+
+    def _derived(self) -> tuple[str, ...]:
+        return ("_coordinates",)
+
+    def _novelties(self, points: np.ndarray) -> Keys:
+        """The points' cells, each weighted by its inverse count."""
+        keys = self._cells(points)
+        return keys._replace(weights=keys.weights * (1 + self._table[keys.hashes]) ** -self.alpha)
+
+    def _novelty(self, observations: Observations) -> np.ndarray:
+        keys = self._novelties(self.episode_points(observations))
+        return np.bincount(keys.rows, keys.weights)
+
+    def _fit(self) -> None:
+        self._fitted_at = self._memory.seen
+        sample = self._memory.subset(len(self._memory))
+        steps = sample[:_FIT_SIZE]
+        actions = encode_actions(self.action_space, steps.actions)
+        if self._cells.fit(steps.observations, actions, steps.next_observations):
+            # The old counts are of other cells. An even sample of history stands in for it all.
+            self._table = CountTable(self._table.capacity)
+            self._table.add(self._cells(sample.next_observations).hashes, self._memory.seen / len(sample))
+
+
+class _NewCells:
+    """The episodic term is the share of a state's novelty that lies in cells which the episode has not seen yet."""
+
+    def __init__(self, novelties: Callable[[np.ndarray], Keys]) -> None:
+        self._novelties, self._seen = novelties, CountedEpisode()
+
+    def visit(self, points: np.ndarray) -> np.ndarray:
+        hashes, rows, novelties = self._novelties(points)
+        return np.bincount(rows, novelties * (self._seen.visit(hashes) == 1)) / np.bincount(rows, novelties)

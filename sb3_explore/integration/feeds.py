@@ -1,0 +1,106 @@
+"""How the two parts of a reward reach each kind of learner."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+from sb3_explore.integration.rehearsal import Rehearsal, can_rehearse
+from sb3_explore.integration.replay import BonusReplay
+from sb3_explore.integration.rollout import add_to_rollout
+from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
+
+# Rounds of training after which a learner that has drawn no sample through the bonus is reported.
+_UNREAD_ROUNDS = 20
+
+
+class OnPolicyFeed:
+    """Changes the rewards, advantages and returns of each full rollout buffer."""
+
+    def __init__(self, model: OnPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, earlier: Any) -> None:
+        """:param earlier: The feed of this model's last ``learn``, if that had this callback."""
+        self._model, self._reward, self._steps = model, reward, steps
+        self._seen: list[np.ndarray] = []
+        self.rehearsal: Rehearsal | None = getattr(earlier, "rehearsal", None)
+        if self.rehearsal is None and reward.uses("rehearse") and can_rehearse(model):
+            self.rehearsal = Rehearsal(model, reward.random_stream("rehearse"))
+
+    def start_episodes(self) -> None:
+        if self.rehearsal is not None:
+            self.rehearsal.start_episodes()
+
+    def before_rollout(self) -> None:
+        if self.rehearsal is not None:
+            self.rehearsal.train()
+
+    def note_step(self, step: dict[str, Any]) -> None:
+        # A copy, since SB3 goes on to add the value of a timed-out state to this array.
+        self._seen.append(np.array(step["rewards"], dtype=np.float64))
+
+    def after_rollout(self, batch: Transitions, collected: Collected) -> None:
+        buffer, reward = self._model.rollout_buffer, self._reward
+        seen, self._seen = np.stack(self._seen), []
+        task = collected.task.reshape(seen.shape) if reward.reshapes_task else seen
+        if reward.critic is None or reward.task is None:
+            add_to_rollout(buffer, collected.rewards.reshape(seen.shape) + (task - seen))
+        else:
+            add_to_rollout(buffer, task - seen)
+            if weight := reward.weight:
+                bonuses = collected.unweighted.reshape(seen.shape)
+                own = reward.critic.advantages(batch.observations, self._steps.recorder.observations, bonuses)
+                has_signal = reward.task.reward.size(reward.gamma) > 0
+                buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
+        if self.rehearsal is not None and reward.task is not None and collected.paid is not None:
+            # Where every episode is paid, none is a rare find.
+            if reward.task.yielding.paid_share < 1:
+                ends = (batch.terminated | batch.truncated).reshape(seen.shape)
+                self.rehearsal.record(task, ends, collected.paid.reshape(seen.shape))
+            else:
+                self.rehearsal.start_episodes()
+
+    def finish(self, unfinished: Collected | None) -> None:
+        """SB3 does not learn from a rollout that was cut short."""
+
+
+class OffPolicyFeed:
+    """Puts ``BonusReplay`` in the place of the replay buffer while the learner trains."""
+
+    def __init__(self, model: OffPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, earlier: Any) -> None:
+        self._model, self._replay = model, BonusReplay(model, reward, steps)
+        self._rows: list[int] = []
+        self._rounds = 0
+
+    def start_episodes(self) -> None:
+        """Nothing here outlasts a rollout."""
+
+    def before_rollout(self) -> None:
+        self._model.replay_buffer = self._replay.buffer
+
+    def note_step(self, step: dict[str, Any]) -> None:
+        self._rows.append(self._replay.buffer.pos)
+
+    def after_rollout(self, batch: Transitions, collected: Collected) -> None:
+        model = self._model
+        self._store(collected)
+        vars(model)["replay_buffer"] = self._replay
+        self._rounds += bool(model.gradient_steps) and model.num_timesteps > model.learning_starts
+        if self._rounds == _UNREAD_ROUNDS and not self._replay.was_read:
+            warnings.warn(
+                f"{type(model).__name__} has not drawn its samples from `model.replay_buffer`, so it learns without "
+                "the bonus. With a training loop of your own, use VecBonusWrapper instead of the callback.",
+                stacklevel=2,
+            )
+
+    def finish(self, unfinished: Collected | None) -> None:
+        self.before_rollout()
+        if unfinished is not None:
+            self._store(unfinished)
+        self._replay.close()
+
+    def _store(self, collected: Collected) -> None:
+        rows, self._rows = self._rows, []
+        self._replay.store(rows, collected)

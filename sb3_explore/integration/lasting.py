@@ -1,0 +1,111 @@
+"""Random actions that last, for tasks in which independent ones cancel out (Dabney et al. 2021; Eberhard et al. 2023)."""
+
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.distributions import DiagGaussianDistribution
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+from sb3_explore.integration.checkpoint import override
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.intrinsic import Collected
+from sb3_explore.rewards.lasting_choice import LastingChoice
+
+# A random draw is remembered for about 1 / (1 - 0.9) steps.
+_CORRELATION = 0.9
+# Off-policy, a run of one random action starts at this share of the steps, and goes on with this probability.
+_RUN_STARTS, _RUN_GOES_ON = 0.03, 0.93
+
+
+def can_last(model: Any) -> bool:
+    """gSDE is lasting noise already."""
+    return isinstance(model.action_space, spaces.Discrete | spaces.Box) and not getattr(model, "use_sde", False)
+
+
+class LastingActions:
+    """Changes the actions of the episodes that ``choice`` picks.
+
+    On-policy, the noise behind an action is correlated in time, and each action alone is still a draw from the policy.
+    Off-policy, where any behaviour will do, a random action is now and then held for a run of steps.
+    """
+
+    def __init__(self, model: BaseAlgorithm, choice: LastingChoice, rng: np.random.Generator) -> None:
+        self._model, self._choice, self._rng = model, choice, rng
+        space: Any = model.action_space
+        size = int(space.n) if isinstance(space, spaces.Discrete) else int(np.prod(space.shape))
+        self._noise = rng.standard_normal((model.n_envs, size))
+        # All envs begin plain, so that a task that needs no help is never touched.
+        self._lasting, self._holding = np.zeros((2, model.n_envs), dtype=bool)
+        #: Set before each step of training, so that no other use of the policy is touched.
+        self.armed = False
+        self._kinds: list[np.ndarray] = []
+
+    def install(self) -> None:
+        """Take part in the model's choice of actions."""
+        self._kinds = []
+        if isinstance(self._model, OnPolicyAlgorithm):
+            vars(self._model.policy)["forward"] = self._forward_with_lasting_noise
+        else:
+            override(self._model, "_sample_action", self._sample_with_runs)
+
+    def note_step(self, dones: np.ndarray) -> None:
+        """Choose for the episodes that begin after this step."""
+        self._kinds.append(self._lasting)
+        if dones.any():
+            self._lasting = np.where(dones, self._rng.random(len(dones)) < self._choice.share, self._lasting)
+        self.armed = True
+
+    def note_rollout(self, batch: Transitions, collected: Collected) -> None:
+        """Tell the choice what the steps since the last call found."""
+        assert collected.paid is not None
+        kinds, self._kinds, self.armed = np.concatenate(self._kinds), [], False
+        self._choice.update(kinds, collected.scores, batch.terminated | batch.truncated, collected.paid)
+
+    def remove(self) -> None:
+        """Leave the model as it was found."""
+        vars(self._model.policy).pop("forward", None)
+        vars(self._model).pop("_sample_action", None)
+
+    def _is_on(self) -> bool:
+        armed, self.armed = self.armed, False
+        return armed and bool(self._lasting.any())
+
+    def _forward_with_lasting_noise(self, *args: Any, **kwargs: Any) -> Any:
+        policy: Any = self._model.policy
+        outputs = type(policy).forward(policy, *args, **kwargs)
+        if not self._is_on():
+            return outputs
+        actions, values, _, *states = outputs
+        fresh = self._rng.standard_normal(self._noise.shape)
+        self._noise = _CORRELATION * self._noise + (1 - _CORRELATION**2) ** 0.5 * fresh
+        noise, distribution = th.tensor(self._noise, dtype=th.float32, device=actions.device), policy.action_dist
+        if isinstance(distribution, DiagGaussianDistribution):
+            drawn = distribution.distribution.mean + distribution.distribution.stddev * noise
+        else:
+            # A standard normal becomes a Gumbel variable, and the largest sum with the logits is a draw from them.
+            drawn = (distribution.distribution.logits - (-th.special.log_ndtr(noise)).log()).argmax(dim=1)
+        plain = th.from_numpy(~self._lasting).to(actions.device)
+        drawn[plain] = actions.reshape(drawn.shape)[plain]
+        return drawn.reshape(actions.shape), values, distribution.log_prob(drawn), *states
+
+    def _sample_with_runs(self, *args: Any, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
+        model: Any = self._model
+        actions, stored = type(model)._sample_action(model, *args, **kwargs)
+        if not self._is_on():
+            return actions, stored
+        draws = self._rng.random(len(actions))
+        starts = ~self._holding & (draws < _RUN_STARTS)
+        self._holding = self._lasting & (starts | (self._holding & (draws < _RUN_GOES_ON)))
+        self._noise[starts] = self._rng.uniform(-1, 1, self._noise[starts].shape)
+        space, held = model.action_space, self._noise[self._holding].clip(-1, 1)
+        actions, stored = actions.copy(), stored.copy()
+        if isinstance(space, spaces.Discrete):
+            actions[self._holding] = stored[self._holding] = held.argmax(axis=1) + space.start
+        else:
+            held = held.reshape(-1, *space.shape)
+            actions[self._holding] = model.policy.unscale_action(held)
+            stored[self._holding] = held if model.policy.squash_output else actions[self._holding]
+        return actions, stored

@@ -1,0 +1,29 @@
+"""What an attachment learns about the task when no weight is stated."""
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.lasting_choice import LastingChoice
+from sb3_explore.rewards.task import TaskReward
+from sb3_explore.rewards.yielding import Yielding
+from sb3_explore.state.snapshots import Stateful
+
+
+class TaskModel(Stateful):
+    """The form of the task's reward, how often it pays, and whether lasting actions help on it."""
+
+    saved = ("reward", "yielding", "lasting")
+
+    def __init__(self, action_space: spaces.Space) -> None:
+        self.reward, self.yielding, self.lasting = TaskReward(action_space), Yielding(), LastingChoice()
+
+    def start_episodes(self, n_envs: int) -> None:
+        """Say that all envs were reset."""
+        self.yielding.start_episodes(n_envs)
+
+    def update(self, batch: Transitions, rewards: np.ndarray, gamma: float) -> np.ndarray:
+        """Take in new steps and the env's rewards. Returns whether each step's episode has been paid so far."""
+        self.reward.update(batch, rewards)
+        ends = batch.terminated | batch.truncated
+        return self.yielding.update(self.reward.pays(batch, rewards), ends, self.reward.size(gamma) > 0)
