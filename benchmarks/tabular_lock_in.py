@@ -9,6 +9,7 @@ term that grows with time.
 
 import argparse
 import itertools
+import time
 from typing import Any
 
 import gymnasium as gym
@@ -21,6 +22,7 @@ from sb3_explore import FiniteMDP
 FIXED: dict[str, dict[str, Any]] = {
     "UCBVI": {"bonus": "empirical"},
     "OptQL": {"bonus": "simplified"},
+    "UCRL2": {"bonus_scale": 0.02},
     "RSKernelUCBVI": {"bonus": "mild"},
     "KernelUCBVI": {"bonus": "mild"},
     "AdaptiveQL": {"bonus": "mild"},
@@ -114,12 +116,13 @@ def main() -> None:
         episodes, loss = args.episodes or episodes, loss or make().gaps.max()
         settings = {"reward_range": stated} | (FIXED[name] if args.bonus == "fixed" else {})
         seeds = range(args.first_seed, args.first_seed + args.seeds)
+        start = time.process_time()
         runs = np.array([regrets(name, make(), episodes, seed, **settings) for seed in seeds])
         locked = (runs[:, -episodes // 4 :].mean(axis=1) > loss / 2).sum()
         first, second = runs.mean(axis=0).reshape(2, -1).sum(axis=1)
         print(
             f"{instance}, {name}, reward_range={stated}: {locked} of {args.seeds} locked in; "
-            f"regret {first:.1f}, then {second:.1f} ({second / first:.0%})",
+            f"regret {first:.1f}, then {second:.1f} ({second / first:.0%}); {time.process_time() - start:.0f} s",
             flush=True,
         )
 

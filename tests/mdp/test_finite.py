@@ -115,7 +115,7 @@ def test_other_rewards_come_from_wrappers_or_arrays():
         (lambda p, r: FiniteMDP(0.9 * p, r), "sum to 0.9, not 1. Divide"),
         (lambda p, r: FiniteMDP(p * np.nan, r), "not negative"),
         (lambda p, r: FiniteMDP(p.transpose(1, 0, 2), r), r"\(S, A, S\)"),
-        (lambda p, r: FiniteMDP(p, p), "from_outcomes"),
+        (lambda p, r: FiniteMDP(p, p[..., :3]), r"or \(S, A, S\), with S=4"),
         (lambda p, r: FiniteMDP(p, r * np.inf), "finite"),
         (lambda p, r: FiniteMDP(p, r, start=[1, 1, 0, 0]), "sum to one"),
         (lambda p, r: FiniteMDP.from_outcomes(np.full((2, 2, 1), 2), 1, 0), "from 0 to 1"),

@@ -184,11 +184,12 @@ class AdaptiveQL(EpisodicAgent):
         self._values = np.full((self._n_boxes, 2), [0.0, -math.inf])
         root, _, staged, _ = bonus_terms(self.bonus, self.bonus_scale, 0.0, self.horizon)
         self._bonus_terms = root, staged
-        self._range, self._n_leaves = self._hoped_range(), self._n_boxes
+        self._range, self._is_inferred = self._hoped_range(), self._rewards.is_inferred()
+        self._n_leaves = self._n_boxes
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
-        self._range = self._hoped_range()
+        self._range, self._is_inferred = self._hoped_range(), self._rewards.is_inferred()
         self._n_leaves = np.count_nonzero(self._links[: self._n_boxes, _FIRST_CHILD] == 0)
 
     def _hoped_range(self) -> tuple[float, float]:
@@ -210,7 +211,8 @@ class AdaptiveQL(EpisodicAgent):
         if self._n_boxes == len(self._links):
             self._links, self._values = (grown(array, 0, 2 * self._n_boxes) for array in (self._links, self._values))
         (low, high), self._range = self._range, self._hoped_range()
-        if self._range[1] < high:
+        if not self._is_inferred and self._rewards.is_inferred():
+            self._is_inferred = True
             # Every reward so far was `low`, and `high` a guess. Gaps below it would rule out the actions tried so far.
             self._values[:, _GAP] *= max(0.0, self._range[1] - low) / (high - low)
         step = observation.ravel(), action, float(reward), next_observation.ravel(), bool(terminated), stage

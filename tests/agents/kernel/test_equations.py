@@ -235,7 +235,7 @@ def test_a_restart_clears_rewards_and_bonus_counts_but_keeps_transitions():
     "agent_class, settings", [(KernelUCBVI, {"lipschitz": 0.7}), (RSKernelUCBVI, {"radius": 0.2, "lipschitz": None})]
 )
 def test_real_time_planning_is_algorithm_4_3(agent_class, settings):
-    agent, history = trained(agent_class, 40, real_time=True, stage_dependent=True, **settings)
+    agent, history = trained(agent_class, 40, real_time=True, stage_dependent=True, bonus="mild", **settings)
     lipschitz, nearest = settings["lipschitz"], None
     if "radius" in settings:
         history, sets, nearest = projected(history, 0.2, True)

@@ -99,7 +99,7 @@ def test_forgetting_follows_a_change_that_the_stationary_agent_misses():
         env = gym.make("Explore/ShiftingRewards-v0", phase_length=250, horizon=14)
         return returns(agent_class("KernelPolicy", env, seed=0, radius=0.09, **settings).learn(14_000))[-100:].mean()
 
-    assert last_returns(RSKeRNS, forgetting=0.99) > 2 * last_returns(RSKernelUCBVI)
+    assert last_returns(RSKeRNS, forgetting=0.99) > 2 * last_returns(RSKernelUCBVI, bonus="mild")
 
 
 def test_the_invariant_metric_needs_half_the_representatives_as_features_or_as_a_function():
