@@ -1,4 +1,7 @@
-"""rlberry's side of tabular_speed.py, which runs this with rlberry's own interpreter. Prints steps per second."""
+"""rlberry's side of tabular_speed.py, which runs this with rlberry's own interpreter.
+
+The first line of input describes the grid. Each later one is a number of episodes, answered by their CPU seconds.
+"""
 
 import json
 import sys
@@ -9,7 +12,7 @@ from rlberry.envs.finite import GridWorld
 
 
 def main() -> None:
-    job = json.load(sys.stdin)
+    job = json.loads(sys.stdin.readline())
     env = GridWorld(
         nrows=job["side"],
         ncols=job["side"],
@@ -22,10 +25,11 @@ def main() -> None:
     agent.set_writer(None)
     agent.fit(1)  # compiles
     # `fit` ends by solving for the policy to recommend, which is not learning, so episodes are run one by one.
-    start = time.process_time()
-    for _ in range(job["episodes"]):
-        agent._run_episode()
-    print(job["episodes"] * job["horizon"] / (time.process_time() - start))
+    for line in sys.stdin:
+        start = time.process_time()
+        for _ in range(int(line)):
+            agent._run_episode()
+        print(time.process_time() - start, flush=True)
 
 
 if __name__ == "__main__":

@@ -19,20 +19,15 @@ from sb3_explore import UCBVI
 
 HORIZON = 100
 SEED = 100
+BONUSES = ("anytime", "simplified")
 
 
 def make_env(room_size: int) -> gym.Env:
     return gym.make("Explore/NineRooms-v0", room_size=room_size, max_episode_steps=HORIZON)
 
 
-def our_speed(room_size: int, episodes: int, bonus: str) -> float:
-    agent = UCBVI("TabularPolicy", make_env(room_size), seed=SEED, bonus=bonus)
-    start = time.process_time()
-    agent.learn(episodes * HORIZON)
-    return episodes * HORIZON / (time.process_time() - start)
-
-
-def rlberry_speed(python: str, room_size: int, episodes: int) -> float:
+def speeds(python: str, room_size: int, ours: int, theirs: int, turns: int) -> dict[str, float]:
+    """Steps a second, over so many episodes of each side. They are timed in turns, so that they meet the same load."""
     env = make_env(room_size)
     grid, cells = env.get_wrapper_attr("grid"), env.get_wrapper_attr("cells")
     job = {
@@ -41,12 +36,22 @@ def rlberry_speed(python: str, room_size: int, episodes: int) -> float:
         "start": cells[env.reset()[0]].tolist(),
         "goal": cells[-1].tolist(),
         "horizon": HORIZON,
-        "episodes": episodes,
         "seed": SEED,
     }
+    agents = {bonus: UCBVI("TabularPolicy", make_env(room_size), seed=SEED, bonus=bonus) for bonus in BONUSES}
+    seconds = dict.fromkeys(["rlberry", *agents], 0.0)
     command = [python, str(Path(__file__).with_name("tabular_rlberry.py"))]
-    output = subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True).stdout
-    return float(output.split()[-1])
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdin and process.stdout
+        print(json.dumps(job), file=process.stdin)
+        for _ in range(turns):
+            print(theirs // turns, file=process.stdin, flush=True)
+            seconds["rlberry"] += float(process.stdout.readline())
+            for name, agent in agents.items():
+                start = time.process_time()
+                agent.learn(ours // turns * HORIZON, reset_num_timesteps=False)
+                seconds[name] += time.process_time() - start
+    return {name: (ours if name in agents else theirs) * HORIZON / taken for name, taken in seconds.items()}
 
 
 def added_memory_mb(episodes: int) -> float:
@@ -75,13 +80,10 @@ def main() -> None:
     print(f"functions compiled at a second start: {second_start.strip()}")
     print(f"stage-dependent, room_size=16, 300 episodes: {added_memory_mb(300):.0f} MB added")
     # Our cost grows with the states seen, so our runs are long enough to see them. rlberry's cost is constant.
-    for room_size, ours, theirs in [(5, 2000, 100), (16, 2000, 2)]:
-        peer = rlberry_speed(python, room_size, theirs)
-        for bonus in ["empirical", "simplified"]:
-            speed = our_speed(room_size, ours, bonus)
-            print(
-                f"room_size={room_size}, {bonus}: {speed:,.0f} steps/s, rlberry {peer:,.0f}, {speed / peer:.0f} times"
-            )
+    for room_size, ours, theirs, turns in [(5, 2000, 100, 20), (16, 2000, 2, 2)]:
+        measured = speeds(python, room_size, ours, theirs, turns)
+        for name, speed in measured.items():
+            print(f"room_size={room_size}, {name}: {speed:,.0f} steps/s, {speed / measured['rlberry']:.1f} times")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class ArrayReader:
         self.shape = space.shape
 
     def one(self, observation: Any) -> np.ndarray:
-        array = np.array(observation, dtype=np.float64)
+        array = np.array(observation, np.float64)
         # Summing a list is several times quicker than `np.isfinite` on a few numbers.
         if array.shape != self.shape or not math.isfinite(sum(array.ravel().tolist())):
             raise ValueError(f"Observations must be finite and of shape {self.shape}; the env gave {observation!r}.")

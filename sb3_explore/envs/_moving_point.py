@@ -104,8 +104,9 @@ class MovingPoint(gym.Env, ABC):
         self._stage += 1
         move_x, move_y = _MOVES[action]
         noise_x, noise_y = self.np_random.standard_normal(2).tolist()
-        self._x = min(max(self._x + move_x + self.noise * noise_x, self._left), self._right)
-        self._y = min(max(self._y + move_y + self.noise * noise_y, 0.0), 1.0)
+        x, y = self._x + move_x + self.noise * noise_x, self._y + move_y + self.noise * noise_y
+        self._x = self._left if x < self._left else self._right if x > self._right else x  # quicker than min and max
+        self._y = 0.0 if y < 0.0 else 1.0 if y > 1.0 else y
         return self._observe(), reward, False, False, info
 
     def render(self) -> Any:
@@ -141,4 +142,4 @@ class MovingPoint(gym.Env, ABC):
         return np.zeros(x.shape, dtype=bool)
 
     def _observe(self) -> np.ndarray:
-        return np.array((self._x, self._y), dtype=np.float32)
+        return np.array((self._x, self._y), np.float32)

@@ -57,7 +57,8 @@ class TwinRooms(MovingPoint):
         return float(np.mean(values))
 
     def _reward(self, x: float, y: float) -> float:
-        return max(0.0, 1 - math.dist((x, y), _GOALS[int(x > 1)]) / _GOAL_RADIUS)
+        distance = math.dist((x, y), _GOALS[1 if x > 1 else 0])
+        return 1 - distance / _GOAL_RADIUS if distance < _GOAL_RADIUS else 0.0
 
     def _is_wall(self, x: np.ndarray) -> np.ndarray:
         return (x > _ROOMS[0][1]) & (x < _ROOMS[1][0])

@@ -8,6 +8,7 @@ import numpy as np
 from sb3_explore.agents.kernel._model import grown
 
 _ACTION, _REWARD, _TERMINATED, _STAGE, _EPISODE, _POINTS = range(6)
+_MOST_PENDING = 1000
 
 
 class History:
@@ -16,18 +17,21 @@ class History:
     def __init__(self, n_coordinates: int) -> None:
         self._rows = np.zeros((0, _POINTS + 2 * n_coordinates))
         self._n = 0
+        #: The numbers of the latest rows, which are written together: one write for each step would cost more.
+        self._pending: list[float] = []
         self._point, self._next_point = slice(_POINTS, -n_coordinates), slice(-n_coordinates, None)
 
     def __len__(self) -> int:
-        return self._n
+        return len(self.rows)
 
     @property
     def rows(self) -> np.ndarray:
+        self._write_pending()
         return self._rows[: self._n]
 
     @rows.setter
     def rows(self, rows: np.ndarray) -> None:
-        self._rows, self._n = rows, len(rows)
+        self._rows, self._n, self._pending = rows, len(rows), []
 
     @property
     def points(self) -> np.ndarray:
@@ -51,10 +55,9 @@ class History:
         stage: int,
         episode: int,
     ) -> None:
-        if self._n == len(self._rows):
-            self._rows = grown(self._rows, 0, 2 * self._n + 64)
-        self._rows[self._n] = [action, reward, terminated, stage, episode, *point.tolist(), *next_point.tolist()]
-        self._n += 1
+        self._pending += action, reward, terminated, stage, episode, *point.tolist(), *next_point.tolist()
+        if len(self._pending) > _MOST_PENDING:
+            self._write_pending()
 
     def transitions(self, stop: int | None = None) -> Iterator[tuple[Any, ...]]:
         """The oldest ``stop`` transitions, as :meth:`append` took them."""
@@ -62,3 +65,12 @@ class History:
         actions, terminated, stages, episodes = rows[:, [_ACTION, _TERMINATED, _STAGE, _EPISODE]].T.astype(int).tolist()
         points, rewards, next_points = rows[:, self._point], rows[:, _REWARD].tolist(), rows[:, self._next_point]
         return zip(points, actions, rewards, next_points, terminated, stages, episodes, strict=True)
+
+    def _write_pending(self) -> None:
+        if self._pending:
+            new = np.array(self._pending, float).reshape(-1, self._rows.shape[1])
+            end = self._n + len(new)
+            if end > len(self._rows):
+                self._rows = grown(self._rows, 0, 2 * end)
+            self._rows[self._n : end] = new
+            self._n, self._pending = end, []
