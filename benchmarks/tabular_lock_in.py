@@ -96,7 +96,8 @@ def regrets(name: str, env: Any, episodes: int, seed: int, **settings: Any) -> n
 INSTANCES = {
     "bandit": (lambda: Gaps(bandit()), 1000, 0.2, list(FIXED)),
     "hard": (lambda: Gaps(gym.make("Explore/HardMDP-v0", n_states=4, horizon=6, gap=0.25)), 2000, None, list(FIXED)),
-    "room": (LuredRoom, 600, 15.7, ["RSKernelUCBVI", "AdaptiveQL"]),
+    "room": (LuredRoom, 600, 15.7, ["RSKernelUCBVI"]),
+    "long_room": (LuredRoom, 4000, 15.7, ["AdaptiveQL"]),
 }
 
 

@@ -182,7 +182,8 @@ class Model:
         if self.geometry.radius == 0:  # states within the kernel's reach of one another share their visits
             n_cells = (1 / layer.weights[: layer.n].sum(axis=1)).sum()
         visits = sum(each.totals[memory, : each.n, :, VISITS].sum() for each in self.layers)
-        return float(visit_quota(visits, horizon, n_cells * layer.totals.shape[2]))
+        # Cells are many and each is seldom seen, so in long episodes the full quota would go on checking them all again.
+        return float(visit_quota(visits, horizon, n_cells * layer.totals.shape[2]) / horizon**0.5)
 
     def restart(self) -> None:
         """Clear the rewards and the bonus's counts, and keep the transitions (section 4.7.2)."""

@@ -16,7 +16,7 @@ from sb3_explore.agents.tabular._stopping import StoppingAgent
 
 @njit(cache=True, inline="always")
 def thresholds(n: float, horizon: int, n_states: int, n_actions: int, delta: float) -> tuple[float, float]:
-    """beta / n, for all of a transition's probabilities, and beta* / n, for one function of the successor."""
+    """The radius for all of a transition's probabilities (beta / n), and that for one function of them (beta* / n)."""
     union, peeling = math.log(3.0 * n_states * n_actions * horizon / delta), math.log(8 * math.e * (n + 1))
     return (union + n_states * peeling) / n, (union + peeling) / n
 
@@ -32,7 +32,7 @@ def bracketing_backup(
     horizon, n_states, n_actions = q.shape
     visits, means = arrays[:2]
     upper, lower, gap = np.zeros((3, n_states + 1))
-    (beta, beta_star), gaps = np.empty((2, n_states, n_actions)), np.empty(n_actions)
+    (model_radius, value_radius), gaps = np.empty((2, n_states, n_actions)), np.empty(n_actions)
     for stage in range(horizon - 1, -1, -1):
         layer, later_upper, later_lower, later_gap = stage % len(seen), upper, lower, gap
         upper, lower, gap = np.full((3, n_states + 1), float(horizon))
@@ -47,10 +47,10 @@ def bracketing_backup(
                     continue
                 if stage == horizon - 1 or len(seen) > 1:
                     pair = thresholds(visits[row], horizon, n_states, n_actions, delta)
-                    beta[state, action], beta_star[state, action] = pair
+                    model_radius[state, action], value_radius[state, action] = pair
                 (above, variance), below = moments(arrays, row, later_upper), expected(arrays, row, later_lower)
-                deviation = scale * math.sqrt(variance * beta_star[state, action])
-                remainder = scale * horizon**2 * beta[state, action]
+                deviation = scale * math.sqrt(variance * value_radius[state, action])
+                remainder = scale * horizon**2 * model_radius[state, action]
                 bonus = 3 * deviation + 14 * remainder + (above - below) / horizon
                 reward = (means[row, 0] - low) / width
                 q[stage, state, action] = reward + above + bonus
