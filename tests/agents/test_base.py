@@ -13,7 +13,9 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecCheckNan, VecNormalize
 
-from sb3_explore import BPIUCBVI, PSRL, RFUCRL, UCBVI, FiniteMDP, OptQL, RegretCallback, RFExpress
+from sb3_explore import BPIUCBVI, IDS, PSRL, RFUCRL, UCBVI, UCRL2, FiniteMDP, OptQL, RegretCallback, RFExpress
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*used up its budget")
 
 RIVER = "Explore/RiverSwim-v0"
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "tabular"
@@ -21,7 +23,10 @@ AGENTS = [
     (UCBVI, {}),
     (UCBVI, {"real_time": True, "stage_dependent": True}),
     (OptQL, {"bonus": "hoeffding"}),
+    (OptQL, {}),
     (PSRL, {}),
+    (UCRL2, {}),
+    (IDS, {"n_samples": 3}),
     (BPIUCBVI, {"majority_vote": True, "epsilon": 0.1}),
     (RFUCRL, {"epsilon": 0.1}),
     (RFExpress, {}),
@@ -241,3 +246,12 @@ def test_a_time_limit_inside_a_longer_one_warns_when_it_strikes():
     with pytest.warns(UserWarning, match="truncated an episode before horizon=30"):
         agent.learn(20)
     UCBVI("TabularPolicy", "FrozenLake-v1", horizon=5, seed=0).learn(100)
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+def test_a_budget_in_episodes(n_envs):
+    agent = UCBVI("TabularPolicy", make_vec_env("FrozenLake-v1", n_envs), seed=0).learn(total_episodes=30)
+    assert 30 <= sum(len(env.episode_returns) for env in agent.env.envs) < 30 + n_envs
+    assert agent.learn(10, total_episodes=30).num_timesteps == 10
+    with pytest.raises(TypeError, match="needs a budget"):
+        agent.learn()

@@ -7,7 +7,7 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
-from sb3_explore import UCBVI, FiniteMDP, OptQL, RegretCallback
+from sb3_explore import UCBVI, FiniteMDP, OptQL, RegretCallback, RSKernelUCBVI
 
 RIVER = "Explore/RiverSwim-v0"
 MDP = FiniteMDP.from_env(RIVER)
@@ -87,3 +87,16 @@ def test_the_model_may_change_with_the_episode():
 def test_what_cannot_be_measured_is_refused(make, kwargs, message):
     with pytest.raises(ValueError, match=message):
         make().learn(10, RegretCallback(**kwargs))
+
+
+@pytest.mark.parametrize(
+    ("env_id", "kwargs"), [("Explore/TwinRooms-v0", {}), ("Explore/ShiftingRewards-v0", {"phase_length": 10})]
+)
+def test_on_the_continuous_rooms_regret_is_the_optimum_less_the_return(env_id, kwargs):
+    """Without noise the two agree in every episode, up to the mesh."""
+    env, callback = gym.make(env_id, noise=0, horizon=16, **kwargs), RegretCallback()
+    agent = RSKernelUCBVI("KernelPolicy", env, seed=0).learn(total_episodes=20, callback=callback)
+    expected = env.unwrapped.regret(agent.env.envs[0].episode_returns)
+    assert callback.cumulative_regret == pytest.approx(expected, rel=0.02) and expected[-1] > 10
+    with pytest.raises(ValueError, match="episodes of 16 steps"):
+        RSKernelUCBVI("KernelPolicy", env, horizon=5).learn(5, RegretCallback())

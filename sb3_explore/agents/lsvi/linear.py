@@ -18,7 +18,7 @@ from sb3_explore.agents.lsvi.classes import FourierClass, LinearClass, TabularCl
 from sb3_explore.agents.lsvi.classes._gram import evaluate
 from sb3_explore.agents.lsvi.classes.linear import check_entries
 
-_BONUS_SCALE = 0.5
+BONUS_SCALE = 0.5
 
 
 def jin_bonus_scale(dimension: int, horizon: int, steps: int, delta: float) -> float:
@@ -90,7 +90,7 @@ class LSVIUCB(_LinearAgent):
         return lambda stage, function, batch: deviations[stage](function, batch)
 
     def _anytime_bonus(self) -> Bonus:
-        deviations, single = self._deviations(_BONUS_SCALE), _BONUS_SCALE * self._scale.unit
+        deviations, single = self._deviations(BONUS_SCALE), BONUS_SCALE * self._scale.unit
         quota = self._quota()
 
         def bonus(stage: int, function: Any, batch: Batch) -> np.ndarray:

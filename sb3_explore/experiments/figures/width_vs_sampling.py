@@ -13,6 +13,7 @@ from sb3_explore.agents.lsvi import FLSVI, LSVIUCB, RLSVI
 from sb3_explore.agents.lsvi.base import LSVIAgent
 from sb3_explore.agents.lsvi.epsilon_greedy import EpsilonGreedyLSVI
 from sb3_explore.agents.lsvi.flsvi import RADIUS
+from sb3_explore.agents.lsvi.linear import BONUS_SCALE
 from sb3_explore.callbacks.regret import RegretCallback
 from sb3_explore.experiments.figures import Verdict
 from sb3_explore.experiments.statistics import bootstrap_difference, bootstrap_interval, interquartile_mean
@@ -26,10 +27,10 @@ SCALES = {
 _REWARD_RANGES = {"LinearMDP": (0.0, 1.0), "RiverSwim": (0.0, 1.0), "DeepSea": (-0.001, 1.0)}
 # With pooled stages LSVI-UCB would be the width bonus again, so the two linear agents regress by stage, as published.
 _CONTROLS: dict[str, tuple[type[LSVIAgent], dict[str, Any]]] = {
-    "LSVI-UCB": (LSVIUCB, {"stage_dependent": True}),
+    "LSVI-UCB": (LSVIUCB, {"stage_dependent": True, "bonus_scale": BONUS_SCALE}),
     "RLSVI": (RLSVI, {"stage_dependent": True}),
     "epsilon-greedy": (EpsilonGreedyLSVI, {}),
-    "sampling, as a variance": (FLSVI, {"exploration": "sampling", "noise": "variance"}),
+    "sampling, as a variance": (FLSVI, {"exploration": "sampling", "noise": "variance", "radius": RADIUS}),
 }
 
 #: Total regret by seed, for each (method, M, scale).
@@ -37,7 +38,7 @@ Regrets = dict[tuple[str, int, float], list[float]]
 
 
 def jobs(seeds: range, episodes: int, scales: Sequence[float], samples: Sequence[int]) -> list[dict[str, Any]]:
-    """Each scale of the width, each scale and M of the sampling, and the controls at their defaults."""
+    """Each scale of the width, each scale and M of the sampling, and the controls. No radius grows with time."""
     methods = [("width", 0, scale) for scale in scales] + [("sampling", m, scale) for m in samples for scale in scales]
     methods += [(name, 0, 0.0) for name in _CONTROLS]
     return [
@@ -52,7 +53,10 @@ def run(env: str, method: str, n_samples: int, scale: float, episodes: int, seed
     """The exact regret of the policies played. ``scale`` multiplies the default width, as a bonus or a deviation."""
     methods = dict(_CONTROLS)
     methods["width"] = FLSVI, {"radius": RADIUS * scale**2}
-    methods["sampling"] = FLSVI, {"exploration": "sampling", "n_samples": n_samples, "noise_scale": scale}
+    methods["sampling"] = (
+        FLSVI,
+        {"exploration": "sampling", "n_samples": n_samples, "noise_scale": scale, "radius": RADIUS},
+    )
     kind, kwargs = methods[method]
     agent = kind("LSVIPolicy", gym.make(f"Explore/{env}-v0"), seed=seed, reward_range=_REWARD_RANGES[env], **kwargs)
     callback = RegretCallback()

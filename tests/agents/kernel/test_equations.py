@@ -193,6 +193,31 @@ def test_online_updates_equal_definition_c_16(stage_dependent, lipschitz, forget
     assert_q_values(agent, expected)
 
 
+@pytest.mark.parametrize(
+    "region", [lambda point: point[0] > 0.5, lambda point: np.array([True, False, point[1] > 0.5])]
+)
+def test_only_the_data_of_the_region_is_forgotten(region):
+    agent, history = trained(KeRNS, forgetting=0.5, forgetting_region=region, bonus="mild")
+    # Each step gets its weight in the place of its episode.
+    fades = [np.broadcast_to(region(step[2]), A)[step[3]] for step in history]
+    weighted = [(0.5 ** (11 - step[0]) if fade else 1, *step[1:]) for step, fade in zip(history, fades, strict=True)]
+    assert any(fades) and not all(fades)
+    assert_q_values(agent, backward_induction(weighted, mild, in_time=lambda weight: weight))
+
+
+@pytest.mark.parametrize(
+    "settings, message",
+    [
+        ({"forgetting_region": lambda point: 0.3}, "True or False"),
+        ({"forgetting_region": 3}, "must be a function"),
+        ({"forgetting_region": bool, "window": 5}, "everywhere"),
+    ],
+)
+def test_a_bad_region(settings, message):
+    with pytest.raises(ValueError, match=message):
+        trained(KeRNS, 2, **settings)
+
+
 def test_each_of_the_bandits_memories_holds_the_counts_of_definition_c_17():
     env, factors = Drift(), [0.5, 0.9, 1.0]
     agent = RSKeRNS("KernelPolicy", env, seed=0, radius=0.2, forgetting=factors, block_length=3, **SETTINGS).learn(

@@ -3,8 +3,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
-from sb3_explore import BPIUCBVI, PSRL, RFUCRL, UCBVI, FiniteMDP, OptQL, RFExpress
+from sb3_explore import BPIUCBVI, PSRL, RFUCRL, UCBVI, UCRL2, FiniteMDP, OptQL, RFExpress
+from sb3_explore.agents.tabular.ids import least_information_ratio, regret_and_information
 from sb3_explore.agents.tabular.psrl import draw_transitions
 
 S, A, H = 5, 2, 4
@@ -188,3 +190,79 @@ def test_bpi_ucbvi(staged):
         upper, gap = np.append(np.minimum(H, q.max(axis=1)), 0), np.append(g[np.arange(S), q.argmax(axis=1)], 0)
         assert agent._q[h] == pytest.approx(q)
     assert agent.error_bound == pytest.approx(gap[0]) and gap[0] < H
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_the_anytime_bonus(staged):
+    agent, visits, r, r_variance, p = trained(UCBVI, staged, steps=400)
+    agent._replan(0)
+    layers = slice(None) if staged else slice(1)
+    noisy = (((p > 0).sum(axis=-1) > 1) | (r_variance > 1e-12))[layers].sum()
+    doubt, log_steps = (1 + noisy) / (1 + (visits[layers] > 1).sum()), np.log(401 + H)
+    quota = 400 / (H * A * visits.any(axis=2).sum(axis=1).mean())
+    assert np.any((visits > 0) & (visits < quota))
+    v = np.zeros(S + 1)
+    for h in reversed(range(H)):
+        n, variance = np.maximum(visits[h], 1), (p[h] * (v - (p[h] @ v)[..., None]) ** 2).sum(axis=-1)
+        share = np.minimum(doubt / (n + 1) ** 3 + np.log(np.maximum(quota / n, 1)) / n, 1)
+        q = (1 - share) * (r[h] + p[h] @ v) + (share + 0.001 * doubt * log_steps / n) * (H - h)
+        q = np.where(visits[h] > 0, q + np.sqrt(0.1 * log_steps * (variance + r_variance[h]) / n), np.inf)
+        v = np.append(np.minimum(H - h, q.max(axis=1)), 0)
+        assert agent._q[h] == pytest.approx(q)
+
+
+def test_optql_recommends_from_the_stages_pooled():
+    agent, _, r, _, p = trained(OptQL, None, steps=200)
+    v = np.zeros(S + 1)
+    for h in reversed(range(H)):
+        v = np.append((r[h] + p[h] @ v).max(axis=1), 0)
+        assert agent.estimated_values[h] == pytest.approx(v[:S])
+
+
+def most_within(p, values, radius):
+    """The largest mean of ``values`` within an L1 ball, by a linear programme over what is added and what is taken."""
+    ones = np.ones(len(p))
+    limits = [(0, None)] * len(p) + [(0, each) for each in p]
+    return (
+        p @ values - linprog(np.r_[-values, values], [np.r_[ones, ones]], radius, [np.r_[ones, -ones]], 0, limits).fun
+    )
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_ucrl2_plans_in_the_best_mdp_of_its_confidence_sets(staged):
+    agent, visits, r, _, p = trained(UCRL2, staged, bonus_scale=0.05)
+    v = np.zeros(S + 1)
+    for h in reversed(range(H)):
+        q = np.full((S, A), np.inf)
+        for s, a in np.argwhere(visits[h]):
+            n = visits[h, s, a]
+            onward = most_within(p[h, s, a], v, 0.05 * np.sqrt(14 * S * np.log(2 * A * 300 / 0.1) / n))
+            q[s, a] = r[h, s, a] + 0.05 * np.sqrt(7 * np.log(2 * S * A * 300 / 0.1) / (2 * n)) + onward
+        v = np.append(np.minimum(H - h, q.max(axis=1)), 0)
+        assert agent._q[h] == pytest.approx(q)
+
+
+def test_ids_finds_the_least_ratio_over_all_mixtures():
+    rng = np.random.default_rng(0)
+    grid = np.array([(a, b, 200 - a - b) for a in range(201) for b in range(201 - a)]) / 200
+    shares = []
+    for _ in range(30):
+        draws = rng.normal(rng.normal(0, 0.5, 3), rng.exponential(1, 3), (40, 3))
+        best = draws.argmax(axis=1)
+        regrets = (draws.max(axis=1, keepdims=True) - draws).mean(axis=0)
+        information = np.var([draws[best == each].mean(axis=0) for each in best], axis=0)
+        assert np.array(regret_and_information(draws)) == pytest.approx(np.array([regrets, information]))
+        first, second, share = least_information_ratio(regrets, information)
+        mixture = (1 - share) * np.eye(3)[first] + share * np.eye(3)[second]
+        ratios = (grid @ regrets) ** 2 / np.maximum(grid @ information, 1e-15)
+        assert (mixture @ regrets) ** 2 <= ratios.min() * (mixture @ information) + 1e-12
+        shares.append(share)
+    assert any(0 < share < 1 for share in shares)
+
+
+def test_ids_never_pays_for_a_known_action_that_tells_nothing():
+    """The sure arm is best in most draws, so posterior sampling would mostly pull it and never learn."""
+    draws = np.array([[0.5, 0.0]] * 6 + [[0.5, 1.0]] * 4)
+    first, second, share = least_information_ratio(*regret_and_information(draws))
+    assert (1 - share) * first + share * second == 1
+    assert least_information_ratio(*regret_and_information(np.array([[0.5, 0.2], [0.5, 0.4]]))) == (0, 0, 0.0)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from sb3_explore import BPIUCBVI, PSRL, RFUCRL, UCBVI, FiniteMDP, OptQL, RegretCallback, RFExpress
+from sb3_explore import BPIUCBVI, IDS, PSRL, RFUCRL, UCBVI, UCRL2, FiniteMDP, OptQL, RegretCallback, RFExpress
 
 RIVER = "Explore/RiverSwim-v0"
 TINY = FiniteMDP([[(0.9, 0.1), (0.2, 0.8)], [(0.5, 0.5), (0.1, 0.9)]], [(0.1, 0.0), (0.7, 1.0)])
@@ -41,6 +41,9 @@ def test_truncation_is_not_termination():
         (UCBVI, "Explore/DeepSea-v0", None, 2000, 1e-9),
         (PSRL, "Explore/DeepSea-v0", None, 3000, 1e-9),
         (OptQL, "Explore/DeepSea-v0", None, 10_000, 1e-9),
+        (OptQL, "FrozenLake8x8-v1", None, 20_000, 0.2),
+        (UCRL2, RIVER, None, 4000, 1e-3),
+        (IDS, RIVER, None, 2000, 1e-3),
     ],
 )
 def test_defaults_find_the_optimum(algorithm, env_id, horizon, steps, share):
@@ -82,6 +85,22 @@ def test_reward_free_agents_cover_nine_rooms_and_then_plan_for_any_reward(algori
         agent.plan(np.zeros(5))
     with pytest.raises(TypeError, match="as an array"):
         agent.plan(lambda state, action: 0)
+
+
+def test_planning_for_a_goal_that_ends_the_episode():
+    agent, lake = RFExpress("TabularPolicy", "FrozenLake-v1", seed=0).learn(20_000), FiniteMDP.from_env("FrozenLake-v1")
+    goal = np.eye(16)[15]
+    own = agent.plan(None)
+    for rewards in (goal, np.broadcast_to(goal, (16, 4, 16))):
+        assert lake.with_rewards(rewards).optimal_value(100) == pytest.approx(0.7441902878)
+        assert lake.evaluate(agent.plan(rewards)) == pytest.approx(lake.evaluate(own)) == pytest.approx(0.74, abs=0.02)
+        assert agent.estimated_values[0, 0] == pytest.approx(0.74, abs=0.15)
+
+
+def test_ucbvi_does_not_repeat_a_move_that_leads_nowhere():
+    """Half of Taxi's actions leave the state as it is. A plan that is kept for the episode tries one of them in each."""
+    agent = UCBVI("TabularPolicy", "Taxi-v4", seed=0).learn(total_episodes=2)
+    assert np.count_nonzero(agent.visits) > 40
 
 
 def test_rewards_do_not_steer_reward_free_agents():
