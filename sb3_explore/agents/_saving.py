@@ -53,6 +53,10 @@ def unpack(value: Any) -> Any:
     return {key: unpack(item) for key, item in value.items()}
 
 
+def _has_odd_keys(value: Any) -> bool:
+    return isinstance(value, dict) and not all(isinstance(key, str) for key in value)
+
+
 class SavableAgent(BaseAlgorithm):
     """The half of :class:`~sb3_explore.agents.base.EpisodicAgent` that says what a file holds and how it is loaded."""
 
@@ -106,8 +110,10 @@ class SavableAgent(BaseAlgorithm):
     def save(self, path: Any, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
         """As SB3's ``save``, but an earlier file is replaced only once the new one is whole."""
         self._env_episodes = self._next_episodes() or vars(self).get("_env_episodes")
+        # What the constructor set also stays among SB3's settings, for `_build` to read, if JSON can hold its keys.
+        apart = [name for name in own_names(self) if name not in self._preset or _has_odd_keys(vars(self)[name])]
         with replacing(path, ".zip") as file:
-            super().save(file, [*(exclude or ()), *(set(own_names(self)) - self._preset)], include)  # type: ignore[arg-type]
+            super().save(file, [*(exclude or ()), *apart], include)  # type: ignore[arg-type]
 
     def _next_episodes(self) -> list[int]:
         counts_episodes = self.env is not None and not getattr(self.env, "closed", False)

@@ -23,11 +23,11 @@ class BadStart(gym.Wrapper):
 def lured_mdp(seed):
     """Action 0 stays and pays a sure lure. Action 1 moves at random, and pays 1 with a chance well above the lure."""
     rng = np.random.default_rng(seed)
-    n_states, horizon = rng.integers(1, 4, 2)
+    n_states, horizon = rng.integers(1, 4, 2).tolist()
     lure, chances = rng.uniform(0.05, 0.2), rng.uniform(0.5, 0.7, n_states)
     successors = np.stack([np.arange(n_states)[:, None].repeat(2, 1), rng.integers(n_states, size=(n_states, 2))], 1)
     probabilities = [[(1, 0), (chance, 1 - chance)] for chance in chances]
-    mdp = FiniteMDP.from_outcomes(successors, probabilities, [(lure, 0), (1, 0)])
+    mdp = FiniteMDP.from_outcomes(successors, probabilities, [[(lure, 0), (1, 0)]] * n_states)
     return Gaps(BadStart(mdp.as_env(horizon))), mdp.optimal_value(horizon) - horizon * lure
 
 

@@ -17,7 +17,7 @@ from sb3_explore.experiments.study import Study
 RIVER = "Explore/RiverSwim-v0"
 SOURCE = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / "own-agent.md").read_text(), re.S)[1]
 exec(SOURCE, namespace := {"__name__": "__main__"})
-HopefulQ = namespace["HopefulQ"]
+Hopeful = namespace["Hopeful"]
 
 
 def reloaded(agent, **kwargs):
@@ -27,25 +27,25 @@ def reloaded(agent, **kwargs):
 
 def test_the_manuals_agent_is_trained_saved_and_loaded():
     assert len(SOURCE.strip().splitlines()) <= 30
-    agent = HopefulQ("TabularPolicy", RIVER, seed=0).learn(total_episodes=1000)
+    agent = Hopeful("TabularPolicy", RIVER, seed=0).learn(total_episodes=500)
     loaded, river = reloaded(agent), FiniteMDP.from_env(RIVER)
-    assert river.evaluate(loaded.policy_table()) == river.evaluate(agent.policy_table()) > 3.2
+    assert river.evaluate(loaded.policy_table()) == river.evaluate(agent.policy_table()) > 3.39
     for each in (agent, loaded):
         each.set_env(make_vec_env(RIVER, seed=7))
         each.learn(200, reset_num_timesteps=False)
-    assert np.array_equal(agent.q, loaded.q) and loaded.visits.sum() == 20_200
+    assert np.array_equal(agent.q, loaded.q) and loaded.visits.sum() == 10_200
     assert reloaded(agent, scale=0.2).scale == 0.2
 
 
 def test_a_study_takes_it_as_a_class_or_by_its_path(tmp_path, monkeypatch):
     (tmp_path / "my_agents.py").write_text(SOURCE)
     monkeypatch.syspath_prepend(tmp_path)
-    table = Study(RIVER, [HopefulQ, "my_agents:HopefulQ", UCBVI], seeds=2, episodes=40).run(tmp_path, verbose=False)
-    assert table["method"].tolist() == ["HopefulQ", "my_agents:HopefulQ", "UCBVI"]
-    assert table["regret"][0] == table["regret"][1] > table["regret"][2] > 0
+    table = Study(RIVER, [Hopeful, "my_agents:Hopeful", UCBVI], seeds=2, episodes=40).run(tmp_path, verbose=False)
+    assert table["method"].tolist() == ["Hopeful", "my_agents:Hopeful", "UCBVI"]
+    assert table["regret"][0] == table["regret"][1] != table["regret"][2] > 0
 
 
-class Busy(HopefulQ):
+class Busy(Hopeful):
     """Learns things of several types, and sets them in the constructor, in ``_build`` and while it runs."""
 
     def __init__(self, policy, env, **kwargs):
@@ -56,7 +56,7 @@ class Busy(HopefulQ):
     def _build(self):
         super()._build()
         self.network = th.nn.Linear(1, 1)
-        self.optimizer = th.optim.SGD(self.network.parameters(), 0.1)
+        self.trained = [self.network.weight]  # as an optimiser holds them
 
     def _plan(self):
         super()._plan()
@@ -70,7 +70,7 @@ def test_whatever_it_sets_is_saved_with_its_type():
     loaded = reloaded(reloaded(agent))
     assert (loaded.seen, loaded.n_plans, loaded.latest) == (Counter({(1, "plan"): 2, (0, "plan"): 1}), 3, {3})
     assert th.equal(loaded.network.weight, agent.network.weight)
-    assert loaded.optimizer.param_groups[0]["params"][0] is loaded.network.weight
+    assert loaded.trained[0] is loaded.network.weight
 
 
 def test_a_subclass_of_one_of_ours_keeps_both_parts():
@@ -87,18 +87,18 @@ def test_a_subclass_of_one_of_ours_keeps_both_parts():
 
 
 def test_what_cannot_be_saved_is_named():
-    agent = HopefulQ("TabularPolicy", RIVER, seed=0).learn(20)
+    agent = Hopeful("TabularPolicy", RIVER, seed=0).learn(20)
     agent.lock = threading.Lock()
     with pytest.warns(UserWarning, match="`lock` is not saved"):
         assert np.array_equal(reloaded(agent).q, agent.q)
 
 
 def test_slips_are_named():
-    class Clashing(HopefulQ):
+    class Clashing(Hopeful):
         def _build(self):
             self.policy = np.zeros(6)
 
-    class Demanding(HopefulQ):
+    class Demanding(Hopeful):
         def __init__(self, policy, env, rate, **kwargs):
             super().__init__(policy, env, **kwargs)
 

@@ -81,7 +81,8 @@ def _row(
         box = _descend(links, root + action, position)[0]
         value = values[box, column]
         if column == _GAP:
-            value = overdue_share(float(links[box, _VISITS]), quota) * max(value, 0.0) - value
+            # Q forgets its early targets, so its visits count for half.
+            value = overdue_share(links[box, _VISITS] / 2, quota / 2) * max(value, 0.0) - value
         row[action] = value
     return row
 

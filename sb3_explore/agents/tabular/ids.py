@@ -43,17 +43,20 @@ def least_information_ratio(regrets: np.ndarray, information: np.ndarray) -> tup
     Two are always enough (Russo and Van Roy 2014). The ratio is convex along each pair, with a closed-form minimum.
     """
     safest = np.int64(regrets.argmin())
-    choice, least = (safest, safest, 0.0), np.inf
+    choice = (safest, safest, 0.0)
     if regrets[safest] == 0:
         return choice
+    least = np.inf
     for first in range(len(regrets)):
         for second in range(len(regrets)):
             dearer, richer, share = regrets[second] - regrets[first], information[second] - information[first], 0.0
             if dearer > 0 and richer > 0:
                 share = min(max(regrets[first] / dearer - 2 * information[first] / richer, 0.0), 1.0)
             gain = information[first] + share * richer
-            if gain > 0 and (ratio := (regrets[first] + share * dearer) ** 2 / gain) < least:
-                choice, least = (first, second, share), ratio
+            ratio = (regrets[first] + share * dearer) ** 2 / gain if gain > 0 else np.inf
+            if ratio < least:
+                least = ratio
+                choice = (first, second, share)
     return choice
 
 

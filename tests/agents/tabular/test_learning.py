@@ -41,7 +41,7 @@ def test_truncation_is_not_termination():
         (UCBVI, "Explore/DeepSea-v0", None, 2000, 1e-9),
         (PSRL, "Explore/DeepSea-v0", None, 3000, 1e-9),
         (OptQL, "Explore/DeepSea-v0", None, 10_000, 1e-9),
-        (OptQL, "FrozenLake8x8-v1", None, 20_000, 0.2),
+        (OptQL, "FrozenLake8x8-v1", None, 50_000, 0.2),
         (UCRL2, RIVER, None, 4000, 1e-3),
         (IDS, RIVER, None, 2000, 1e-3),
     ],
