@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import bootstrap, trim_mean
+from scipy.stats import bootstrap
 
 _RESAMPLES = 2000
 
@@ -37,7 +37,10 @@ def bootstrap_difference(scores: ArrayLike, control: ArrayLike) -> Estimate:
 
 
 def _trimmed(scores: np.ndarray, axis: int) -> Any:
-    return trim_mean(scores, 0.25, axis=axis)
+    # SciPy's `trim_mean` takes the slices one by one if any holds a NaN, as a curve does before its first episode.
+    ordered = np.sort(np.moveaxis(scores, axis, -1))
+    cut = ordered.shape[-1] // 4
+    return np.where(np.isnan(ordered[..., -1]), np.nan, ordered[..., cut : -cut or None].mean(axis=-1))[()]
 
 
 def _estimate(statistic: Callable[..., Any], *samples: ArrayLike) -> Estimate:
@@ -45,5 +48,6 @@ def _estimate(statistic: Callable[..., Any], *samples: ArrayLike) -> Estimate:
     value = statistic(*arrays, axis=0)
     if min(map(len, arrays)) < 2:
         return Estimate(value, value * np.nan, value * np.nan)
-    result = bootstrap(arrays, statistic, n_resamples=_RESAMPLES, method="percentile", axis=0, rng=0)
-    return Estimate(value, *result.confidence_interval)
+    known = [np.nan_to_num(array) for array in arrays]
+    result = bootstrap(known, statistic, n_resamples=_RESAMPLES, method="percentile", axis=0, rng=0)
+    return Estimate(value, *(np.where(np.isnan(value), np.nan, end)[()] for end in result.confidence_interval))

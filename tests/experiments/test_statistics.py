@@ -29,3 +29,12 @@ def test_one_seed_gives_no_interval():
     assert str(bootstrap_interval([2.5])) == "2.5"
     assert str(bootstrap_difference([1, 3], [1])) == "1"
     assert str(bootstrap_interval([1, 3])) == "2 [1, 3]"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_point_that_one_run_lacks_is_missing_and_leaves_the_others_alone():
+    curves = np.random.default_rng(0).random((9, 3))
+    whole = np.array(bootstrap_interval(curves))
+    assert whole[0] == pytest.approx(scipy.stats.trim_mean(curves, 0.25))
+    curves[4, 0] = whole[:, 0] = np.nan
+    np.testing.assert_array_equal(bootstrap_interval(curves), whole)
