@@ -13,7 +13,7 @@ from sb3_explore.experiments.figures._kernel_runs import KERNEL, PAPER_SETTINGS,
 from sb3_explore.experiments.plots import plot_curves
 from sb3_explore.experiments.runner import Record
 
-SCALES = {"quick": {"seeds": 1, "episodes": 20_000}, "paper": {"seeds": 16, "episodes": 100_000}}
+SCALES = {"quick": {"seeds": 3, "episodes": 20_000}, "paper": {"seeds": 16, "episodes": 100_000}}
 _AGENTS = {"RS-KeRNS": RSKeRNS, "RestartBaseline": RestartBaseline, KERNEL: RSKernelUCBVI}
 _PHASES = 4
 # (1 - lambda) times the phase length, which gives the thesis's 0.9999 at its scale.

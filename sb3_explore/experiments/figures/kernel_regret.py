@@ -8,7 +8,7 @@ from sb3_explore.experiments.figures._kernel_runs import INVARIANT, KERNEL, by_m
 from sb3_explore.experiments.plots import plot_curves
 from sb3_explore.experiments.runner import Record
 
-SCALES = {"quick": {"seeds": 1, "episodes": 10_000}, "paper": {"seeds": 16, "episodes": 100_000}}
+SCALES = {"quick": {"seeds": 3, "episodes": 10_000}, "paper": {"seeds": 16, "episodes": 100_000}}
 _BEGINNING = 10_000
 
 jobs = _kernel_runs.two_rooms_jobs

@@ -14,7 +14,7 @@ from sb3_explore.mdp import FiniteMDP
 from sb3_explore.mdp.bounds import bpi_lower_bound
 
 #: The thesis has no such experiment, so "paper" only has more seeds and finer batches.
-SCALES = {"quick": {"seeds": 3, "replan_growth": 0.004}, "paper": {"seeds": 20, "replan_growth": 0.001}}
+SCALES = {"quick": {"seeds": 3, "replan_growth": 0.02}, "paper": {"seeds": 20, "replan_growth": 0.001}}
 _AGENTS: dict[str, tuple[Any, dict[str, Any]]] = {
     "BPI-UCBVI": (BPIUCBVI, {}),
     "RF-UCRL": (RFUCRL, {"clip": True}),
