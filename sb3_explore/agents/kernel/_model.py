@@ -19,6 +19,8 @@ VISITS, REWARDS, MOVES, ENDINGS = range(4)
 # Counts are flushed to zero long before they turn subnormal, which would slow all arithmetic on them.
 _FORGOTTEN = 1e-100
 _ENDED = -1
+# Past this many cells the quota shrinks further. Most are then seen only in passing, and checking them all is dear.
+_FEW_CELLS = 60
 
 
 def grown(array: np.ndarray, axis: int, size: int) -> np.ndarray:
@@ -182,8 +184,7 @@ class Model:
         if self.geometry.radius == 0:  # states within the kernel's reach of one another share their visits
             n_cells = (1 / layer.weights[: layer.n].sum(axis=1)).sum()
         visits = sum(each.totals[memory, : each.n, :, VISITS].sum() for each in self.layers)
-        # Cells are many and each is seldom seen, so in long episodes the full quota would go on checking them all again.
-        return float(visit_quota(visits, horizon, n_cells * layer.totals.shape[2]) / horizon**0.5)
+        return float(visit_quota(visits, horizon, n_cells * layer.totals.shape[2]) / max(n_cells / _FEW_CELLS, 1))
 
     def restart(self) -> None:
         """Clear the rewards and the bonus's counts, and keep the transitions (section 4.7.2)."""
