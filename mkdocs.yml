@@ -13,6 +13,7 @@ nav:
       - Kernel agents: kernel.md
       - LSVI agents: lsvi.md
       - AWR: awr.md
+      - An agent of your own: own-agent.md
       - Models and planners: planning.md
   - Envs:
       - Sparse-reward envs: envs.md

@@ -21,17 +21,25 @@ from sb3_explore.agents.kernel import AdaptiveQL, RestartBaseline, RSKernelUCBVI
 from sb3_explore.experiments.runner import results, run_jobs
 
 PHASE = 2500
+
+
+def near_a_corner(point: np.ndarray) -> bool:
+    """Where the rewards of "shifting" change."""
+    return bool(np.abs(point - 0.5).min() > 0.2)
+
+
 AGENTS: dict[str, tuple[Any, dict[str, Any]]] = {
     "rs_kernel_ucbvi": (RSKernelUCBVI, {}),
     "real_time": (RSKernelUCBVI, {"real_time": True}),
     "adaptive_ql": (AdaptiveQL, {}),
     "rs_kerns": (RSKeRNS, {}),
+    "regional": (RSKeRNS, {"forgetting_region": near_a_corner}),
     "bandit": (RSKeRNS, {"forgetting": "bandit"}),
     "restart": (RestartBaseline, {"restart_every": PHASE}),
 }
 USUAL_METHODS = {
     "two_rooms": ["rs_kernel_ucbvi", "adaptive_ql"],
-    "shifting": ["rs_kerns", "restart", "rs_kernel_ucbvi"],
+    "shifting": ["rs_kerns", "regional", "restart", "rs_kernel_ucbvi"],
     "MountainCar-v0": ["rs_kernel_ucbvi", "ppo", "dqn"],
 }
 ZOO_PPO: dict[str, Any] = {"n_steps": 16, "gae_lambda": 0.98, "n_epochs": 4}
