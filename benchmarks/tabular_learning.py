@@ -59,8 +59,8 @@ def taxi_returns(bonus: str, blocks: int, seed: int) -> list[float]:
     return [float(np.mean([episode["r"] for episode in run.ep_info_buffer or ()])) for run in runs]
 
 
-def optql_value(stage_dependent: bool | None, seed: int) -> float:
-    agent = OptQL("TabularPolicy", "FrozenLake8x8-v1", seed=seed, stage_dependent=stage_dependent).learn(100_000)
+def optql_value(stage_dependent: bool | None, steps: int, seed: int) -> float:
+    agent = OptQL("TabularPolicy", "FrozenLake8x8-v1", seed=seed, stage_dependent=stage_dependent).learn(steps)
     return FiniteMDP.from_env("FrozenLake8x8-v1").evaluate(agent.policy_table())
 
 
@@ -95,8 +95,9 @@ def taxi(over_seeds: OverSeeds) -> None:
 
 
 def lake(over_seeds: OverSeeds) -> None:
-    for staged in (None, True):
-        print(f"OptQL, stage_dependent={staged}: {over_seeds(optql_value, stage_dependent=staged).round(3)}")
+    for staged, steps in [(None, 200_000), (None, 100_000), (True, 100_000)]:
+        found = over_seeds(optql_value, stage_dependent=staged, steps=steps)
+        print(f"OptQL, stage_dependent={staged}, {steps:,} steps: {found.round(3)}")
 
 
 def rooms(over_seeds: OverSeeds) -> None:
