@@ -57,7 +57,7 @@ def test_a_saved_agent_resumes_whole(algorithm, kwargs):
     assert loaded.num_timesteps == loaded.visits.sum() == 810
 
 
-@pytest.mark.parametrize("algorithm", [UCBVI, OptQL, PSRL, BPIUCBVI, RFUCRL, RFExpress])
+@pytest.mark.parametrize("algorithm", [UCBVI, OptQL, PSRL, UCRL2, IDS, BPIUCBVI, RFUCRL, RFExpress])
 def test_stored_samples_of_format_1_load(algorithm):
     """Each learnt for 300 steps on this env, with seed 0."""
     env = gym.make("Explore/DoubleChain-v0", n_states=3, horizon=3, slip=0)
