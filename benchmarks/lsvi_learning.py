@@ -12,6 +12,7 @@ from stable_baselines3.common.monitor import Monitor
 from sb3_explore import FLSVI, FiniteMDP, RegretCallback
 from sb3_explore.agents.lsvi.base import LSVIAgent
 from sb3_explore.agents.lsvi.epsilon_greedy import EpsilonGreedyLSVI
+from sb3_explore.agents.lsvi.flsvi import RADIUS
 from sb3_explore.experiments.runner import results, run_jobs
 from sb3_explore.experiments.statistics import bootstrap_interval
 
@@ -21,7 +22,9 @@ METHODS = ("width", "sampling", "epsilon-greedy")
 def make_agent(method: str, env: gym.Env, seed: int, **kwargs: Any) -> LSVIAgent:
     if method == "epsilon-greedy":
         return EpsilonGreedyLSVI("LSVIPolicy", env, seed=seed, **kwargs)
-    return FLSVI("LSVIPolicy", env, seed=seed, exploration=method, **kwargs)
+    if method == "default":
+        return FLSVI("LSVIPolicy", env, seed=seed, **kwargs)
+    return FLSVI("LSVIPolicy", env, seed=seed, exploration=method, radius=RADIUS, **kwargs)
 
 
 def exact_value(method: str, seed: int, env: str, steps: int, horizon: int) -> dict[str, float]:
@@ -65,7 +68,7 @@ def river() -> None:
 
 def linear() -> None:
     for n_states in (40, 400):
-        report(linear_regret, 10, METHODS[:2], n_states=n_states, episodes=300, function_class="linear")
+        report(linear_regret, 10, ("default", *METHODS[:2]), n_states=n_states, episodes=300, function_class="linear")
         report(linear_regret, 3, METHODS[2:], n_states=n_states, episodes=300, function_class="linear")
         report(linear_regret, 3, METHODS[:1], n_states=n_states, episodes=300, function_class="tabular")
 

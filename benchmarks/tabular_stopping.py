@@ -44,7 +44,8 @@ def main() -> None:
         seconds, episodes, good, early = np.transpose(runs)
         print(
             f"{algorithm.__name__}: {episodes.min():.2g} to {episodes.max():.2g} episodes, in at most "
-            f"{seconds.max():.1f} s; good in {good.sum():.0f} of {args.seeds}, and after 10 episodes in {early.sum():.0f}",
+            f"{seconds.max():.1f} s; good in {good.sum():.0f} of {args.seeds}, "
+            f"and after 10 episodes in {early.sum():.0f}",
             flush=True,
         )
 

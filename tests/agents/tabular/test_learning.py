@@ -98,7 +98,7 @@ def test_planning_for_a_goal_that_ends_the_episode():
 
 
 def test_ucbvi_does_not_repeat_a_move_that_leads_nowhere():
-    """Half of Taxi's actions leave the state as it is. A plan that is kept for the episode tries one of them in each."""
+    """Half of Taxi's actions leave the state as it is. A plan that lasts the episode sticks at the first."""
     agent = UCBVI("TabularPolicy", "Taxi-v4", seed=0).learn(total_episodes=2)
     assert np.count_nonzero(agent.visits) > 40
 
