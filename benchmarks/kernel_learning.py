@@ -30,6 +30,7 @@ def near_a_corner(point: np.ndarray) -> bool:
 
 AGENTS: dict[str, tuple[Any, dict[str, Any]]] = {
     "rs_kernel_ucbvi": (RSKernelUCBVI, {}),
+    "mild": (RSKernelUCBVI, {"bonus": "mild"}),
     "real_time": (RSKernelUCBVI, {"real_time": True}),
     "adaptive_ql": (AdaptiveQL, {}),
     "rs_kerns": (RSKeRNS, {}),
