@@ -24,7 +24,7 @@ class _Entry:
     def parse(cls, entry: Any) -> Self:
         """From a mapping of the fields, or from text or a class, which is the first field."""
         if isinstance(entry, str | type):
-            return cls(entry)  # type: ignore[call-arg]
+            return cls(entry)  # type: ignore[call-arg, arg-type]
         keys = [item.name for item in fields(cls)]
         if not isinstance(entry, Mapping):
             raise ValueError(f"Expected a name, or a mapping with keys among {', '.join(keys)}; got {entry!r}.")

@@ -191,7 +191,7 @@ class AdaptiveQL(EpisodicAgent):
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
         self._range, self._is_inferred = self._hoped_range(), self._rewards.is_inferred()
-        self._n_leaves = np.count_nonzero(self._links[: self._n_boxes, _FIRST_CHILD] == 0)
+        self._n_leaves = int(np.count_nonzero(self._links[: self._n_boxes, _FIRST_CHILD] == 0))
 
     def _hoped_range(self) -> tuple[float, float]:
         """The least and the most that a step may pay."""

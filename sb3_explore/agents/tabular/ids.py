@@ -42,7 +42,7 @@ def least_information_ratio(regrets: np.ndarray, information: np.ndarray) -> tup
 
     Two are always enough (Russo and Van Roy 2014). The ratio is convex along each pair, with a closed-form minimum.
     """
-    safest = np.int64(regrets.argmin())
+    safest = int(regrets.argmin())
     choice = (safest, safest, 0.0)
     if regrets[safest] == 0:
         return choice

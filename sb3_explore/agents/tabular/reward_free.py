@@ -71,6 +71,8 @@ class RewardFreeAgent(StoppingAgent):
 
     _learned = (*StoppingAgent._learned, "_task")
     _task: np.ndarray | None
+    #: The part of the task that depends on the successor: shape (S,) or (S, A, S).
+    _on_arrival: np.ndarray | None
 
     def __init__(
         self,
@@ -123,9 +125,7 @@ class RewardFreeAgent(StoppingAgent):
 
     def _build(self) -> None:
         super()._build()
-        self._task = None
-        #: The part of the task that depends on the successor: shape (S,) or (S, A, S).
-        self._on_arrival: np.ndarray | None = None
+        self._task = self._on_arrival = None
         #: How often each (row, state) ended an episode. The counts merge all such states into one.
         self._endings: dict[tuple[int, int], int] = {}
 
@@ -165,7 +165,7 @@ class RewardFreeAgent(StoppingAgent):
         visits = self._counts.visits
         if self._on_arrival.ndim == 1:
             rows, states, counts = ended
-            paid = counts * self._on_arrival[states] * ~self._seen.any(axis=0)[states]
+            paid = counts * self._on_arrival[states] * ~self._seen[:, states].any(axis=0)
         else:
             moves = np.array(self._counts.transitions(), np.int64)
             rows, states, counts = np.hstack([moves[:, moves[1] < self.n_states], ended])
