@@ -8,6 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from sb3_explore import MiniGridOneHotWrapper
+
 
 class Yard(gym.Env):
     """A 12 x 12 grid with a wall, and a goal behind it that pays 1. Each trap costs 1. Both end the episode."""
@@ -33,7 +35,12 @@ class Yard(gym.Env):
         return np.float32(self.place) / 12, float(goal - trap), goal or trap, False, {"is_success": goal}
 
 
+def multi_room() -> gym.Env:
+    return MiniGridOneHotWrapper(gym.make("minigrid:MiniGrid-MultiRoom-N4-S5-v0", disable_env_checker=True))
+
+
 gym.register("Yard-v0", Yard, max_episode_steps=100)
+gym.register("MultiRoom-v0", multi_room)
 
 
 class RewrittenRewards(VecEnvWrapper):
@@ -55,7 +62,6 @@ class VectorView(VecEnvWrapper):
     """Observations as one float vector, with what a user's own env might add to it.
 
     :param minigrid: Keep only MiniGrid's view, one-hot.
-    :param colours: Whether that view tells colours apart.
     :param noise: The deviation of Gaussian noise on every coordinate.
     :param drifts: The number of added coordinates that wander by themselves.
     :param clock: The time limit, if the share of it that is left is to be added.
@@ -66,12 +72,11 @@ class VectorView(VecEnvWrapper):
         venv: VecEnv,
         seed: int,
         minigrid: bool = False,
-        colours: bool = True,
         noise: float = 0.0,
         drifts: int = 0,
         clock: int = 0,
     ) -> None:
-        self.minigrid, self.colours, self.noise, self.clock = minigrid, colours, noise, clock
+        self.minigrid, self.noise, self.clock = minigrid, noise, clock
         self.rng = np.random.default_rng([seed, 1])
         self.time, self.walks = np.zeros(venv.num_envs), np.zeros((venv.num_envs, drifts))
         size = self._view(venv.reset(), slice(None)).shape[1]
@@ -96,7 +101,7 @@ class VectorView(VecEnvWrapper):
 
     def _view(self, observations: Any, envs: Any) -> np.ndarray:
         if self.minigrid:
-            parts = [_one_hot_cells(observations["image"].reshape(-1, 49, 3), self.colours)]
+            parts = [_one_hot_cells(observations["image"].reshape(-1, 49, 3))]
         else:
             parts = list(observations.values()) if isinstance(observations, dict) else [observations]
         parts += [self.walks[envs]] * bool(self.walks.size)
@@ -106,15 +111,15 @@ class VectorView(VecEnvWrapper):
 
 
 @numba.njit
-def _one_hot_cells(cells: np.ndarray, colours: bool) -> np.ndarray:
+def _one_hot_cells(cells: np.ndarray) -> np.ndarray:
     """For each cell in view: eight kinds of object, two states of a door, and five colours beside red."""
-    code = np.zeros((len(cells), 49, 15 if colours else 10), np.float32)
+    code = np.zeros((len(cells), 49, 15), np.float32)
     for row, cell in np.ndindex(len(cells), 49):
         kind, colour, state = cells[row, cell]
         if kind:
             code[row, cell, kind - 1 if kind < 3 else kind - 2] = 1
         if kind > 2 and state:
             code[row, cell, 7 + state] = 1
-        if kind > 2 and colour and colours:
+        if kind > 2 and colour:
             code[row, cell, 9 + colour] = 1
     return code.reshape(len(cells), -1)

@@ -69,11 +69,13 @@ class Task:
         return algorithm("MlpPolicy", env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
 
 
-def minigrid(name: str, steps: int, **view: Any) -> Task:
-    return Task(f"MiniGrid-{name}-v0", GRID, steps, view={"minigrid": True, **view})
+def minigrid(name: str, steps: int) -> Task:
+    return Task(f"MiniGrid-{name}-v0", GRID, steps, view={"minigrid": True})
 
 
 KEY_CORRIDOR = minigrid("KeyCorridorS3R3", 400_000)
+# On the real MiniGrid, because most of EnvPool's layouts for this task have a door that opens onto a wall.
+MULTI_ROOM = Task("gym:MultiRoom-v0", GRID, 400_000)
 YARD = Task("gym:Yard-v0", GRID, 200_000, by_success=True)
 YARDS = {
     "yard": YARD,
@@ -102,8 +104,8 @@ TASKS = {
     "noisy_tv": Task("gym:Explore/NineRoomsNoisyTV-v0", ROOMS, 400_000),
     "noisy_coordinates": COORDINATES,
     "noisy_coordinates_high_rate": replace(COORDINATES, learner=ROOMS.changed(learning_rate=2e-3)),
-    "multi_room": minigrid("MultiRoom-N4-S5", 400_000, colours=False),
-    "noisy_multi_room": minigrid("MultiRoom-N4-S5", 800_000, colours=False, noise=0.01),
+    "multi_room": MULTI_ROOM,
+    "noisy_multi_room": replace(MULTI_ROOM, steps=800_000, view={"noise": 0.01}),
     "deep_sea": Task("gym:Explore/DeepSea-v0", DEEP_SEA_DQN, 42_000, {"size": 14}, by_success=True),
     "cart_pole": Task("CartPole-v1", CONTROL, 200_000),
     "pendulum": Task("Pendulum-v1", CONTROL, 300_000),

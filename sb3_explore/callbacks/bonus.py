@@ -47,9 +47,11 @@ class BonusCallback(BaseCallback):
     :param feature_fn: Maps a batch of observations to the array that the bonus sees. A dotted path works too.
     :param seed: By default derived from the model's seed.
     :param critic: Give the bonus a critic of its own, with an on-policy learner. ``weight`` is then the size of its
-        advantages beside the task's. This and the next two are on by default, unless a weight is stated.
+        advantages beside the task's. This and the next three are on by default, unless a weight is stated.
     :param rehearse: Imitate the rare episodes that the task paid, with PPO, A2C and MaskablePPO.
     :param lasting_actions: Let random actions last for several steps, in as many episodes as that finds more in.
+    :param guard_values: Keep the values of DQN and QR-DQN within what the rewards allow, and widen the gaps between
+        them. It needs an automatic weight.
     """
 
     @_checks.suggesting(SETTINGS_HINT)
@@ -72,6 +74,7 @@ class BonusCallback(BaseCallback):
         critic: bool | None = None,
         rehearse: bool | None = None,
         lasting_actions: bool | None = None,
+        guard_values: bool | None = None,
     ) -> None:
         if isinstance(bonus, dict) and isinstance(weight, dict) and "self" in bonus:
             raise TypeError("learn() was given the class BonusCallback. Add the brackets: callback=BonusCallback().")
@@ -92,6 +95,7 @@ class BonusCallback(BaseCallback):
             critic=critic,
             rehearse=rehearse,
             lasting_actions=lasting_actions,
+            guard_values=guard_values,
         )
         self._feed: Any = None
         self._lasting: LastingActions | None = None

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_explore.bonuses.episodes import Episodes, EpisodicBonus
 from sb3_explore.integration.steps import RawSteps
+from sb3_explore.integration.value_guard import can_guard, guard
 from sb3_explore.observations.batches import take
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward, Rewards
@@ -41,6 +42,7 @@ class BonusReplay:
         assert model.replay_buffer is not None
         self.buffer: ReplayBuffer = model.replay_buffer
         self._model, self._reward, self._steps, self._rescore = model, reward, steps, rescore
+        self._guards = reward.uses("guard_values") and can_guard(model)
         #: Whether a reward depends on more than its transition.
         self.has_episodic = isinstance(reward.bonus, EpisodicBonus) or not rescore
         # In these two cases the buffer does not hold an episode's last observation exactly.
@@ -114,6 +116,8 @@ class BonusReplay:
                 # Relabelled steps are paid rewards that the env may never have given.
                 self._reward.task.reward.widen(task.cpu().numpy(), discounts == 0)
             task = task.new_tensor(self._reward.task_rewards(task.double().cpu().numpy(), discounts))
+            if self._guards:
+                task = task + guard(self._model, samples, discounts, self._reward.ceiling())
         return samples._replace(rewards=task + task.new_tensor(bonuses).view_as(task))
 
     def rewards_of(self, rows: np.ndarray, envs: np.ndarray) -> Rewards:

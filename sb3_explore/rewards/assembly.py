@@ -27,6 +27,7 @@ from sb3_explore.state.moments import RecentMoments
 from sb3_explore.state.snapshots import restore, snapshot, unchanged_on_error
 
 _SEED_STREAM = 0xB0
+_SUM_SCALING = "mean"
 #: The bonus behind the name "recipe" when neither a weight nor settings are stated, and all that have had the name.
 _RECIPE, _RECIPES = "part_count", ("Recipe", "PartCount")
 
@@ -58,7 +59,7 @@ class Assembly:
         self._default_weights = self.bonus.default_weight, self.bonus.default_off_policy_weight
         self.task: TaskModel | None = None
         self.critic: BonusCritic | None = None
-        self._off_policy = False
+        self._off_policy = self._sums_rewards = False
         self._apply(self._stated)
 
         #: The schedule's clock: all transitions collected, over every ``learn`` and load.
@@ -109,6 +110,9 @@ class Assembly:
         child = np.random.SeedSequence(seed if self._seed is None else self._seed, spawn_key=[_SEED_STREAM])
         self._bind = partial(self._bind_to, observation_space, action_space, default_keys, child, device)
         self._off_policy, self._learner_gamma, self._takes_advantages = off_policy, gamma, takes_advantages
+        if self.automatic and not self.steps:
+            self._sums_rewards = off_policy
+            self._apply(self.options)
         self._bind()
 
     def state_dict(self) -> dict[str, Any]:
@@ -188,6 +192,8 @@ class Assembly:
             options.weight, has_total if self.automatic and options.fade is None else options.fade, has_total
         )
         scaling = self.bonus.default_scaling if options.scaling == "auto" else options.scaling
+        if self.automatic and self._sums_rewards and options.scaling == "auto":
+            scaling = _SUM_SCALING
         self._scaling_name, self._scaling = make_scaling(scaling)
         self.last_step = options.total_timesteps
 

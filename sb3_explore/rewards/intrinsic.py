@@ -1,6 +1,5 @@
 """From transitions to rewards: the one path through score, scaling and weight that all attachments share."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,15 +12,20 @@ from sb3_explore.bonuses.episodes import Episodes, EpisodicBonus
 from sb3_explore.observations.batches import leaves
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.assembly import Assembly
+from sb3_explore.rewards.task_model import TaskModel
 
 # A large rollout of images would otherwise be turned into floats all at once.
 _SCORED_BYTES = 2**23
 # With a critic of its own, the bonus's advantages start at this multiple of the task's. At 1, traps win.
 _STREAM_WEIGHT = 3.0
 # They keep this share of that however well the task pays, so that a first reward does not end the search for others.
-_STREAM_FLOOR = float(os.environ.get("FLOOR", 1 / 30))
+_STREAM_FLOOR = 1 / 30
 # An off-policy learner's largest task reward. It must stand well clear of the noise in the learner's values.
-_OFF_POLICY_SIZE = float(os.environ.get("K", 10.0))
+_OFF_POLICY_SIZE = 10.0
+_W = 0.03
+_RN = True
+_UNPAID = 1/3
+_CAP = 3
 _USUAL_GAMMA = 0.99
 
 
@@ -52,11 +56,13 @@ class IntrinsicReward(Assembly):
     def weight(self) -> float:
         """The current weight."""
         usual, off_policy = self._default_weights
-        default = (self._off_policy and float(os.environ.get("W", off_policy or 0))) or usual
+        default = (self._off_policy and off_policy) or usual
         if self.automatic and self.task is not None:
             strength = self.task.yielding.strength
             if self.critic is not None:
                 default, strength = _STREAM_WEIGHT, _STREAM_FLOOR + (1 - _STREAM_FLOOR) * strength
+            elif self._sums_rewards:
+                default = _W
             default *= strength
         return self.weighting(default, self._progress())
 
@@ -74,9 +80,18 @@ class IntrinsicReward(Assembly):
         """The env's rewards as the learner is to get them; see ``TaskReward.canonical``."""
         if self.task is None or not self.reshapes_task:
             return rewards
-        return self.task.reward.canonical(rewards, discounts, self.gamma) * (
-            _OFF_POLICY_SIZE if self._off_policy else 1
-        )
+        return self.task.reward.canonical(rewards, discounts, self.gamma) * self._task_size(self.task)
+
+    def ceiling(self) -> float:
+        """A value that no state exceeds."""
+        assert self.task is not None
+        best = self.task.reward.best_value(self.gamma) * self._task_size(self.task)
+        return best + _CAP * self.weight / max(1 - self.gamma, 1e-9)
+
+    def _task_size(self, task: TaskModel) -> float:
+        if not self._sums_rewards:
+            return 1.0
+        return _OFF_POLICY_SIZE if task.yielding.has_paid else min(_OFF_POLICY_SIZE, _W * _UNPAID / task.yielding.strength)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
@@ -153,7 +168,10 @@ class IntrinsicReward(Assembly):
         weight = self.weight
         if weight == 0 or self.steps <= self.options.warmup:
             return np.zeros(len(batch))
-        return weight * (self._scaling(self._score(batch)) - float(os.environ.get("C", 0)))
+        scores = self._score(batch)
+        if self._sums_rewards and _RN:
+            self._scaling.update(scores[:, None])
+        return weight * self._scaling(scores)
 
     def flush(self) -> None:
         """Let the bonus learn from the queued transitions."""

@@ -33,6 +33,7 @@ class Options:
     critic: bool | None = None
     rehearse: bool | None = None
     lasting_actions: bool | None = None
+    guard_values: bool | None = None
     gamma: float | None = None
 
     @property
@@ -48,7 +49,7 @@ class Options:
             raise TypeError(f"`feature_fn` must be a function or its dotted path; got {self.feature_fn!r}.")
         if self.replay is not None:
             _checks.choice("replay mode", self.replay, ["rescore", "stored"])
-        for name in ("critic", "rehearse", "lasting_actions"):
+        for name in ("critic", "rehearse", "lasting_actions", "guard_values"):
             if getattr(self, name) is not None:
                 _checks.flag(name, getattr(self, name))
         return replace(

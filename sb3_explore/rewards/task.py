@@ -64,6 +64,11 @@ class TaskReward(Stateful):
         """
         return self._shifted(rewards, discounts, gamma) / (self.size(gamma) or abs(self.usual) or 1.0)
 
+    def best_value(self, gamma: float) -> float:
+        """No policy's canonical return is greater, by the rewards seen so far."""
+        step, last = self.canonical(self._ranges[:, 1], np.array([gamma, 0]), gamma)
+        return max(step / (1 - gamma), last, 0) if gamma < 1 else np.inf
+
     def surprises(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """What each step paid beyond what its action alone explains, and exactly 0 where that is nothing."""
         rest = rewards - (self._inputs(batch.actions) @ self._costs if len(self._costs) else self.usual)
