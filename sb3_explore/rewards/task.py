@@ -11,6 +11,8 @@ from sb3_explore.state.snapshots import Stateful
 _FIRST_STEPS = 2048
 # Differences under this share of a reward's size are rounding errors in single precision.
 _TOLERANCE = 1e-5
+# Where this share of the steps is free, a cost on the others is no step cost, and being spared it is no reward.
+_FREE_SHARE = 0.25
 
 
 class TaskReward(Stateful):
@@ -98,6 +100,8 @@ class TaskReward(Stateful):
         """Least squares on the steps that it fits best, so that a few goals or traps do not bend it."""
         inputs, rewards = self._first_inputs.astype(np.float64), self._first_rewards
         self.usual = float(np.sort(rewards)[(len(rewards) - 1) // 2])
+        if np.mean(rewards == 0) >= _FREE_SHARE:
+            self.usual = 0.0
         self._tolerance = _TOLERANCE * float(np.quantile(np.abs(rewards), 0.75))
         self._costs, self._is_earned = np.zeros(0), False
         if len(rewards) < 4 * inputs.shape[1] or np.mean(np.abs(rewards - self.usual) <= self._tolerance) > 0.98:
