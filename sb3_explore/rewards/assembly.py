@@ -59,7 +59,7 @@ class Assembly:
         self._default_weights = self.bonus.default_weight, self.bonus.default_off_policy_weight
         self.task: TaskModel | None = None
         self.critic: BonusCritic | None = None
-        self._off_policy = self._sums_rewards = False
+        self._off_policy = False
         self._apply(self._stated)
 
         #: The schedule's clock: all transitions collected, over every ``learn`` and load.
@@ -76,6 +76,11 @@ class Assembly:
     def unused(self) -> bool:
         """Whether the bonus has learnt nothing, here or elsewhere."""
         return self.bonus._untouched
+
+    @property
+    def _is_replayed(self) -> bool:
+        """Whether the automatic weight serves an off-policy learner, which does not normalise what it learns from."""
+        return self.automatic and self._off_policy
 
     def uses(self, part: str) -> bool:
         """Whether a part of the recipe that can be switched is on: as stated, or else if the weight is automatic."""
@@ -110,8 +115,7 @@ class Assembly:
         child = np.random.SeedSequence(seed if self._seed is None else self._seed, spawn_key=[_SEED_STREAM])
         self._bind = partial(self._bind_to, observation_space, action_space, default_keys, child, device)
         self._off_policy, self._learner_gamma, self._takes_advantages = off_policy, gamma, takes_advantages
-        if self.automatic and not self.steps:
-            self._sums_rewards = off_policy
+        if self._is_replayed and not self.steps:
             self._apply(self.options)
         self._bind()
 
@@ -192,7 +196,7 @@ class Assembly:
             options.weight, has_total if self.automatic and options.fade is None else options.fade, has_total
         )
         scaling = self.bonus.default_scaling if options.scaling == "auto" else options.scaling
-        if self.automatic and self._sums_rewards and options.scaling == "auto":
+        if self._is_replayed and options.scaling == "auto":
             scaling = _SUM_SCALING
         self._scaling_name, self._scaling = make_scaling(scaling)
         self.last_step = options.total_timesteps

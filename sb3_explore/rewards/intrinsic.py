@@ -61,7 +61,7 @@ class IntrinsicReward(Assembly):
             strength = self.task.yielding.strength
             if self.critic is not None:
                 default, strength = _STREAM_WEIGHT, _STREAM_FLOOR + (1 - _STREAM_FLOOR) * strength
-            elif self._sums_rewards:
+            elif self._is_replayed:
                 default = _W
             default *= strength
         return self.weighting(default, self._progress())
@@ -89,7 +89,7 @@ class IntrinsicReward(Assembly):
         return best + _CAP * self.weight / max(1 - self.gamma, 1e-9)
 
     def _task_size(self, task: TaskModel) -> float:
-        if not self._sums_rewards:
+        if not self._is_replayed:
             return 1.0
         return _OFF_POLICY_SIZE if task.yielding.has_paid else min(_OFF_POLICY_SIZE, _W * _UNPAID / task.yielding.strength)
 
@@ -169,7 +169,7 @@ class IntrinsicReward(Assembly):
         if weight == 0 or self.steps <= self.options.warmup:
             return np.zeros(len(batch))
         scores = self._score(batch)
-        if self._sums_rewards and _RN:
+        if self._is_replayed and _RN:
             self._scaling.update(scores[:, None])
         return weight * self._scaling(scores)
 
