@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sb3_explore.agents.tabular import BPIUCBVI, PSRL, RFUCRL, UCBVI, OptQL, RFExpress
     from sb3_explore.bonuses import Bonus, Transitions, register_bonus
     from sb3_explore.callbacks import BonusCallback, BonusInfoCallback, CoverageCallback, RegretCallback
+    from sb3_explore.diagnosis import diagnose
     from sb3_explore.integration.envpool import make_envpool_env
     from sb3_explore.mdp import FiniteMDP
     from sb3_explore.planners import KBRL, MBQVI, SmoothCruiser, SparseSampling
@@ -40,6 +41,7 @@ _EXPORTS = {
     "agents.tabular": ["BPIUCBVI", "OptQL", "PSRL", "RFExpress", "RFUCRL", "UCBVI"],
     "bonuses": ["Bonus", "Transitions", "register_bonus"],
     "callbacks": ["BonusCallback", "BonusInfoCallback", "CoverageCallback", "RegretCallback"],
+    "diagnosis": ["diagnose"],
     "integration.envpool": ["make_envpool_env"],
     "mdp": ["FiniteMDP"],
     "planners": ["KBRL", "MBQVI", "SmoothCruiser", "SparseSampling"],

@@ -120,6 +120,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--algo-kwargs", **pairs, help="arguments of the algorithms")  # type: ignore[arg-type]
     add("--bonus-kwargs", **pairs, help="arguments of the bonuses")  # type: ignore[arg-type]
 
+    add = command("diagnose", _diagnose).add_argument
+    add("env", metavar="ENV", help="a Gymnasium id; module:Id imports the module first")
+    add("--steps", help="steps to play (default: 20000, or as many as fit in 30 seconds)")
+    add("--seed", help="seed of the env and of the actions")
+    add("--html", metavar="FILE", help="also write the report as one page, with pictures")
+    add("--coordinates", nargs=2, metavar=("X", "Y"), help="the heat map's axes, by number or by name")
+    add("--wrapper", nargs="+", action="extend", help="dotted paths of Gymnasium wrappers")
+    add("--env-kwargs", **pairs, help="arguments of gym.make; values are YAML")  # type: ignore[arg-type]
+
     reproduce = command("reproduce", _reproduce)
     add = reproduce.add_argument
     add("figure", choices=FIGURES, metavar="NAME", help=", ".join(FIGURES))
@@ -142,6 +151,24 @@ def _demo(options: argparse.Namespace) -> None:
     from sb3_explore.experiments.demo import run_demo
 
     run_demo(options.folder, **_given({"steps": options.steps, "seed": options.seed}))
+
+
+def _diagnose(options: argparse.Namespace) -> None:
+    """Play an env at random for a short while, and say what would keep an agent from exploring it."""
+    if options.html is not None and os.path.isdir(options.html or "."):
+        raise ValueError(f"--html needs the name of a file, such as report.html; {options.html!r} is a folder.")
+    wrappers = [_checks.imported("--wrapper", path) for path in options.wrapper or []]
+    axes = options.coordinates and [int(word) if word.isdecimal() else word for word in options.coordinates]
+    kwargs = _pairs(options.env_kwargs) if options.env_kwargs else {}  # a plain install has no YAML
+
+    from sb3_explore.diagnosis import diagnose
+    from sb3_explore.diagnosis.envs import make_env
+
+    with make_env(options.env, kwargs, wrappers) as env:
+        report = diagnose(env, options.steps, options.seed, coordinates=axes)
+    print(report)
+    if options.html is not None:
+        report.save(options.html)
 
 
 def _list(options: argparse.Namespace) -> None:
