@@ -13,6 +13,8 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from sb3_explore import _checks
 from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.registry import BonusSpec
+from sb3_explore.diagnosis.report import Report
+from sb3_explore.diagnosis.watch import RunWatch
 from sb3_explore.integration.checkpoint import carries_state, resume_from, save_with
 from sb3_explore.integration.feeds import OffPolicyFeed, OnPolicyFeed
 from sb3_explore.integration.lasting import LastingActions, can_last
@@ -93,6 +95,7 @@ class BonusCallback(BaseCallback):
             rehearse=rehearse,
             lasting_actions=lasting_actions,
         )
+        self._watch = RunWatch(self._reward)
         self._feed: Any = None
         self._lasting: LastingActions | None = None
         self._trained: Any = None
@@ -101,6 +104,13 @@ class BonusCallback(BaseCallback):
     def bonus(self) -> Bonus:
         """The bonus itself."""
         return self._reward.bonus
+
+    def report(self, coordinates: Sequence[int | str] | None = None) -> Report:
+        """How the run has gone so far. Print it, or ``save`` it as a page with maps and curves.
+
+        :param coordinates: The two coordinates of the heat maps, by number or by name. By default the slowest two.
+        """
+        return self._watch.report(coordinates)
 
     def _init_callback(self) -> None:
         model = self.model
@@ -148,6 +158,7 @@ class BonusCallback(BaseCallback):
         is_same_run = self._trained == (model, model.env)
         self._trained = (model, model.env)
         self._steps.start(reward.view)
+        self._watch.start(model, continues=is_same_run and not self.locals.get("reset_num_timesteps", True))
         self._pending: list[tuple[np.ndarray, np.ndarray]] = []
         feed: Any = OffPolicyFeed if isinstance(model, OffPolicyAlgorithm) else OnPolicyFeed
         self._feed = feed(model, reward, self._steps, self._feed if is_same_run else None)
@@ -187,11 +198,13 @@ class BonusCallback(BaseCallback):
             self._lasting.remove()
         if self._reward.steps > self._steps_before:
             self._reward.flush()
+            self._watch.finish()
 
     def _collect(self) -> tuple[Transitions, Collected]:
         (task, offered), self._pending = map(np.concatenate, zip(*self._pending, strict=True)), []
         batch = self._steps.recorder.take()
         collected = self._reward.collect(batch, task, offered=offered)
+        self._watch.observe(batch, task, offered, collected)
         if self._lasting is not None:
             self._lasting.note_rollout(batch, collected)
         return batch, collected
