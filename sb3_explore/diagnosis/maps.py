@@ -18,7 +18,7 @@ from sb3_explore.observations.transitions import Transitions
 
 _BINS, _MOST_LEVELS = 32, 64
 # With more coordinates than this no two stand for the state, and a map shows principal components.
-_FEW_COORDINATES, _COMPONENT_INPUTS = 64, 256
+_FEW_COORDINATES, _COMPONENT_INPUTS = 64, 128
 _NOVELTY_ROWS, _NOVELTY_FRAMES, _CHUNK = 2048, 256, 256
 _FRAMES = 8
 _LOGGED_EVERY = 20_000
@@ -94,7 +94,7 @@ class PictureLog:
 
     def due(self, logger: Logger, steps: int) -> bool:
         """Whether to draw now. Pictures get rarer as a run goes on."""
-        gap = max(_LOGGED_EVERY if self._logged_at else 2048, self._logged_at // 4)
+        gap = max(_LOGGED_EVERY if self._logged_at else 2048, self._logged_at // 2)
         return steps >= self._logged_at + gap and any(
             isinstance(each, TensorBoardOutputFormat) for each in logger.output_formats
         )
@@ -145,7 +145,8 @@ def _slowest(before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> list
 
 
 def _components(points: np.ndarray) -> np.ndarray:
-    centred = (points - points.mean(axis=0))[:, np.argsort(-points.var(axis=0))[:_COMPONENT_INPUTS]]
+    centred = points[:, np.argsort(-points[:: 1 + len(points) // 512].var(axis=0))[:_COMPONENT_INPUTS]]
+    centred = centred - centred.mean(axis=0)
     directions = np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
     # An eigenvector's sign is arbitrary. Fixing it keeps a run's maps from flipping.
     return centred @ (directions * np.sign(directions[np.abs(directions).argmax(axis=0), range(directions.shape[1])]))

@@ -17,8 +17,8 @@ from sb3_explore.rewards.task import TaskReward
 
 # Steps wait until there are this many of them or of their bytes, since the work on a batch hardly depends on its size.
 _BATCH_ROWS, _BATCH_BYTES = 2048, 2**23
-# Of wide observations only some are looked at: one in as many as they have this many numbers, and at least one in 8.
-_NUMBERS_PER_STEP, _LONGEST_STRIDE = 128, 8
+# Of wide observations only some are looked at: one in as many as they have this many numbers, and at least one in 16.
+_NUMBERS_PER_STEP, _LONGEST_STRIDE = 128, 16
 
 
 class Collection(NamedTuple):

@@ -14,11 +14,12 @@ from sb3_explore.observations.hashing import CountTable, hash_rows
 from sb3_explore.observations.memory import Reservoir
 from sb3_explore.observations.transitions import Transitions
 
-# Cells are laid whenever the steps have doubled between these two, and later only if many states are still new.
-_FIRST_FIT, _LAST_FIT = 128, 2048
+# Cells are laid whenever the steps have grown fourfold, from the first number until they are a full sample, which is
+# smaller for wide observations. Later they are laid only if many states are still new.
+_FIRST_FIT, _SAMPLE_SIZES = 128, (512, 2048)
 # Observations repeat while no more than this share of them are seen just once.
 _UNREPEATED = 0.1
-_FIT_NUMBERS = 2**18
+_FIT_NUMBERS, _SETTLED = 2**18, 16
 _TILINGS = 4
 _CHUNK = 1024
 
@@ -52,10 +53,11 @@ class Visits:
             self.coordinates = Coordinates(space)
         except ValueError:  # too wide for anything but exact counts
             self.coordinates = None
+        self._fit_size = int(np.clip(_FIT_NUMBERS // getattr(self.coordinates, "size", 1), *_SAMPLE_SIZES))
         self._table = CountTable(capacity)
         self._cells: Cells | None = None
         self._tilings = 1
-        self._checked_at = self._new_since = 0
+        self._checked_at = self._new_since = self._settled_until = 0
 
     @property
     def exact(self) -> bool:
@@ -76,9 +78,9 @@ class Visits:
     def add(self, batch: Transitions) -> np.ndarray:
         """Count the states that steps reached. Returns how new each was, from 0 to 1."""
         seen = self.sample.seen
-        if seen + len(batch) >= max(_FIRST_FIT, 2 * self._checked_at):
+        if seen + len(batch) >= max(_FIRST_FIT, 4 * self._checked_at, self._settled_until):
             many = _UNREPEATED if self.exact else 0.5
-            if self._checked_at < _LAST_FIT or self._new_since > many * (seen - self._checked_at):
+            if self._checked_at < self._fit_size or self._new_since > many * (seen - self._checked_at):
                 self._fit(batch)
             self._checked_at, self._new_since = seen + len(batch), 0
         self.sample.add(batch)
@@ -100,7 +102,7 @@ class Visits:
 
     def unrepeated_share(self) -> float:
         """The share of a sample's observations that have no exact copy in it."""
-        return _unrepeated_share(self.sample.subset(_LAST_FIT))
+        return _unrepeated_share(self.sample.subset(_SAMPLE_SIZES[1]))
 
     def _keys(self, observations: Observations) -> np.ndarray:
         """A row of hashes for each observation, with one for each tiling."""
@@ -121,7 +123,7 @@ class Visits:
         """Lay the cells for the steps so far and those that are about to be counted."""
         if self.coordinates is None or not any(isinstance(leaf, spaces.Box) for leaf in leaves(self.space)):
             return
-        size = int(np.clip(_FIT_NUMBERS // self.coordinates.size, 512, _LAST_FIT))
+        size = self._fit_size
         steps = batch[self._rng.permutation(len(batch))[:size]]
         if len(steps) < size and len(self.sample):
             steps = Transitions.concatenate([self.sample.subset(size - len(steps)), steps])
@@ -130,10 +132,11 @@ class Visits:
             before, after = self.coordinates(steps.observations), self.coordinates(steps.next_observations)
             cells = Cells(self.coordinates, self._rng)
             cells.fit(before, encode_actions(self.action_space, steps.actions), after)
-            if self._cells and self._checked_at >= _LAST_FIT and (cells.kinds == self._cells.kinds).all():
+            if self._cells and self._checked_at >= size and (cells.kinds == self._cells.kinds).all():
                 return
             if (cells.kinds == EXACT).all() and not self.coordinates.pixels.any():
-                cells = None
+                # Many states, but none to merge. Looking again is costly, and seldom changes that.
+                cells, self._settled_until = None, _SETTLED * self.sample.seen
         if cells is None and self._cells is None:
             return
         self._cells, self._table = cells, CountTable(self._table.capacity)
