@@ -16,6 +16,7 @@ from sb3_explore.diagnosis.pictures import Curves, Picture
 from sb3_explore.diagnosis.play import Play, play, readable_space
 from sb3_explore.diagnosis.report import Finding, Report
 from sb3_explore.diagnosis.rewards import judge_rewards
+from sb3_explore.diagnosis.screens import noisy_screens
 from sb3_explore.diagnosis.visits import Visits
 
 _STEPS, _SECONDS, _MOST_STEPS = 20_000, 30.0, 1_000_000
@@ -58,14 +59,15 @@ def diagnose(
     if played.batch is None or len(played.batch) < LEAST_STEPS or visits.coordinates is None:
         facts["Coordinates"] = "not judged: the observations were too few, too large or unreadable"
     else:
-        findings += distractions(played, visits.coordinates, rng)
+        findings += distractions(played, visits.coordinates, rng) + noisy_screens(played)
     pictures: list[Picture] = []
     if played.batch is not None:
         history = History()
         new = visits.add(played.batch)
         history.add(new=new)
         kind = "" if visits.exact else " cells of similar observations"
-        facts["States visited"] = f"{visits.states:,}{kind}, in {len(new):,} steps"
+        part = "the first " if len(new) < len(played.rewards) else ""
+        facts["States visited"] = f"{visits.states:,}{kind}, in {part}{len(new):,} steps"
         caption = "A line that goes flat means that random play has found all that it will."
         lines = {"states": history.sums("new").cumsum()}
         pictures = [*draw(visits, columns).values(), Curves("Coverage", caption, history.sums("steps").cumsum(), lines)]

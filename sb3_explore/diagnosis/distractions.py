@@ -36,6 +36,9 @@ def distractions(played: Play, coordinates: Coordinates, rng: np.random.Generato
     noise, drifting = roles.noise & ~clocks, roles.drifting & ~clocks & ~coordinates.pixels[varying]
     # If nothing seems to follow the actions, their effect is merely late or hidden.
     drifting &= roles.influenced.any()
+    timers = np.zeros_like(drifting)
+    timers[drifting] = _run_by_themselves(before[:, drifting], after[:, drifting])
+    clocks, drifting = clocks | timers, drifting & ~timers
     noise &= roles.influenced.any() | ~coordinates.discrete[varying]
     for column in np.flatnonzero(noise | drifting)[:256]:
         if _follows_the_state(batch, before[:, column], after[:, column]):
@@ -70,6 +73,14 @@ def _follow_the_time(before: np.ndarray, after: np.ndarray, times: np.ndarray) -
     same = (after[order[pairs]] == after[order[pairs + 1]]).all(axis=0)
     # Something that changes once, at the start of each episode, tells no time.
     return same & ((before != after)[order[pairs]][times[order[pairs]] > 0].sum(axis=0) >= 8)
+
+
+def _run_by_themselves(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Which coordinates only ever move one way, as the time of day does, or go round a fixed cycle."""
+    order = np.argsort(before, axis=0)
+    repeats, alike = (np.diff(np.take_along_axis(side, order, axis=0), axis=0) == 0 for side in (before, after))
+    cycles = (repeats.mean(axis=0) > 0.5) & (alike | ~repeats).all(axis=0)
+    return cycles | (after >= before).all(axis=0) | (after <= before).all(axis=0)
 
 
 def _follows_the_state(batch: Transitions, before: np.ndarray, after: np.ndarray) -> bool:

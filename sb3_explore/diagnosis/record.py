@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from sb3_explore.diagnosis.history import History
 from sb3_explore.diagnosis.pictures import Curves
+from sb3_explore.diagnosis.rewards import common_costs, lasts
 from sb3_explore.diagnosis.symptoms import rewarded_share
 from sb3_explore.diagnosis.visits import Visits, row_bytes
 from sb3_explore.observations.batches import leaves
@@ -19,6 +20,8 @@ from sb3_explore.rewards.task import TaskReward
 _BATCH_ROWS, _BATCH_BYTES = 2048, 2**23
 # Of wide observations only some are looked at: one in as many as they have this many numbers, and at least one in 16.
 _NUMBERS_PER_STEP, _LONGEST_STRIDE = 128, 16
+# A cost that this share of the first steps lack is the cost of a move, and those steps are not rewarded.
+_SPARED = 0.1
 
 
 class Collection(NamedTuple):
@@ -59,6 +62,7 @@ class RunRecord:
         self._batch_rows = min(_BATCH_ROWS, _BATCH_BYTES // row_bytes(space))
         self._waiting: list[Collection] = []
         self._first_reward: int | None = None
+        self._first_rewards, self._spared = np.zeros(0), -np.inf
         self.start_episodes(1)
 
     def start_episodes(self, n_envs: int) -> None:
@@ -137,10 +141,16 @@ class RunRecord:
     def _rewarded(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """Whether each step earned more than an untrained policy usually does."""
         self._task.update(batch, rewards)
+        if len(self._first_rewards) < _BATCH_ROWS:
+            first = self._first_rewards = np.concatenate([self._first_rewards, rewards])[:_BATCH_ROWS]
+            costs = common_costs(first, _SPARED)
+            self._spared = costs.max() if len(costs) and not lasts(first, self._running.shape[1]) else -np.inf
         rewarded = self._task.pays(batch, rewards)
         if self._joined_late:
             self.history.widen("reward", rewards)
             rewarded |= rewards > min(0, self.history.extremes("reward")[0])
+        # Where the cheapest steps are the ones that end episodes, they are the goal.
+        rewarded &= (rewards > self._spared) | np.all(batch.terminated[rewards == self._spared])
         if self._first_reward is None and rewarded.any():
             self._first_reward = self.history.steps + int(rewarded.argmax()) + 1
         return rewarded

@@ -60,13 +60,29 @@ def _explained(played: Play, rng: np.random.Generator) -> tuple[np.ndarray, np.n
     task, order = TaskReward(played.action_space), rng.permutation(len(rewards))
     task.update(steps[order], rewards[order])
     surprises, paid = task.surprises(steps, rewards), task.pays(steps, rewards)
-    # A cost that many steps have and many lack, depending on the state: being spared it is no reward.
-    values, counts = np.unique(rewards, return_counts=True)
-    common = values[counts >= _COMMON * len(rewards)]
-    if len(common) > 1 and common.max() <= 0 and (background := np.isin(rewards, common)).mean() > 0.85:
-        surprises = np.where(background, 0, rewards - common.max())
+    if len(costs := common_costs(rewards, _COMMON)):
+        # A cost that lasts belongs to a place, and is a penalty. One that comes and goes belongs to a move.
+        background = np.isin(rewards, costs) & (not lasts(rewards[~played.held], 1))
+        surprises = np.where(background, 0, rewards - costs.max())
         paid = surprises > 0
     return surprises, paid
+
+
+def common_costs(rewards: np.ndarray, share: float) -> np.ndarray:
+    """The values, if nearly all rewards take one of a few that are not positive. Being spared a cost is no reward.
+
+    :param share: The least share of the steps that each value must have.
+    """
+    values, counts = np.unique(rewards, return_counts=True)
+    common = counts >= share * len(rewards)
+    found = common.sum() > 1 and values[common].max() <= 0 and counts[common].sum() > 0.85 * len(rewards)
+    return values[common & found]
+
+
+def lasts(rewards: np.ndarray, n_envs: int) -> bool:
+    """Whether a step's reward tends to be the next one's too. The rows go through the envs, step after step."""
+    centred = rewards - rewards.mean()
+    return bool(centred[n_envs:] @ centred[:-n_envs] > 0.4 * (centred @ centred))
 
 
 def _dense(varies: bool) -> Finding:

@@ -1,5 +1,6 @@
 """A run that explains itself: warnings while it trains, pictures for TensorBoard, and a report afterwards."""
 
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 _SHORTEST_RUN = 5000
 # Along the way a run is first judged half-way through its budget, but between these two numbers of steps.
 _FIRST_CHECK = (50_000, 500_000)
+_LIBRARIES = ("sb3_explore", "stable_baselines3", "sb3_contrib")
 
 
 class RunWatch:
@@ -91,4 +93,13 @@ class RunWatch:
         for finding in symptoms(record.history, record.visits, finished):
             if finding.kind not in self._warned:
                 self._warned.add(finding.kind)
-                warnings.warn(f"{finding.message} {finding.advice} [{finding.kind}]", ExplorationWarning, stacklevel=2)
+                _warn_caller(f"{finding.message} {finding.advice} [{finding.kind}]")
+
+
+def _warn_caller(text: str) -> None:
+    """Warn at the line that called ``learn``. ``warnings.warn`` would keep quiet in a second run with the same text."""
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    module = frame.f_globals.get("__name__", "")
+    warnings.warn_explicit(text, ExplorationWarning, frame.f_code.co_filename, frame.f_lineno, module)

@@ -41,16 +41,18 @@ class Room(gym.Env):
 
 
 class Screen(gym.ObservationWrapper):
-    """The room as a picture, in which the agent is a white square."""
+    """The room as a picture, in which the agent is a white square and the slice ``noisy`` shows noise."""
 
-    def __init__(self, env, channels=1):
+    def __init__(self, env, channels=1, noisy=np.s_[:0]):
         super().__init__(env)
+        self.noisy = noisy
         side = 3 * env.unwrapped.size
         self.observation_space = spaces.Box(0, 255, (side, side, channels), np.uint8)
 
     def observation(self, observation):
         image, (row, column) = np.zeros(self.observation_space.shape, np.uint8), 3 * observation[:2].astype(int)
         image[row : row + 3, column : column + 3] = 255
+        image[self.noisy] = self.np_random.integers(256, size=image[self.noisy].shape)
         return image
 
 
@@ -101,15 +103,19 @@ TROUBLES = {
     "action_cost": (lambda: gym.make("MountainCarContinuous-v0"), "step_cost", None),
     "traps": (lambda: Room(traps=[(5, 5), (9, 8)]), "penalty", None),
     "fines": (lambda: Room(reward=lambda env: -1 - 20 * (env.position[0] == 4)), "penalty", None),
+    "swamp": (lambda: Room(reward=lambda env: -0.5 * (env.position[0] > 7)), "penalty", None),
     "time_left": (lambda: Room(lambda env: 1 - env.time / 50, goal=(5, 5)), "clock", "obs[2]"),
     "phase": (lambda: Room(lambda env: np.sin(env.time / 5), slip=0.1), "clock", "obs[2]"),
     "lifetime": (lambda: Room(lambda env: env.total), "clock", "obs[2]"),
+    "time_of_day": (lambda: Room(lambda env: env.total + 0.8 * env.np_random.random()), "clock", "obs[2]"),
+    "weekday": (lambda: Room(lambda env: env.total % 7), "clock", "obs[2]"),
     "keyed_clock": (lambda: keyed(Room(lambda env: env.time)), "clock", "obs['extra'][0]"),
     "pole_clock": (lambda: with_extra("CartPole-v1", lambda rng, time: time / 500), "clock", "obs[4]"),
     "gaussian": (lambda: Room(lambda env: 5 + 1e-3 * env.np_random.normal()), "noise", "obs[2]"),
     "dice": (lambda: Room(lambda env: env.np_random.integers(6)), "noise", "obs[2]"),
     "drift": (lambda: Room(drift, slip=0.1), "noise", "obs[2]"),
     "pendulum_noise": (lambda: with_extra("Pendulum-v1", lambda rng, time: rng.random()), "noise", "obs[3]"),
+    "television": (lambda: Screen(Room(), noisy=np.s_[3:9, 6:18]), "noise", "obs[3:9, 6:18, 0:1]"),
     "spike": (lambda: Room(rarely(999, row), slip=0.1), "outlier", "obs[2]"),
     "sentinel": (lambda: Room(lambda env: -1e6 if env.np_random.random() < 0.01 else row(env)), "outlier", "obs[2]"),
     "bounds": (lambda: declared(Room(), spaces.Box(0, np.float32([14, 9]))), "space_mismatch", "obs[1]"),

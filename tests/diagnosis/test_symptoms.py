@@ -30,6 +30,7 @@ def run(steps=40_000, *, success=lambda progress: 0, ground="grows", bonus=0.01,
         task = ends * (rng.random(size) < success(start / steps)) - cost
         if "dense" in options:
             task = options["dense"](start / steps) + rng.normal(0, 0.1, size)
+        task = task - options["move_cost"] * (rng.random(size) < 0.6) if "move_cost" in options else task
         offered = task * options.get("shown", 1)
         scores = np.ones(size) if ground == "noise" else rng.random(size)
         stated = options.get("stated", False)
@@ -56,6 +57,8 @@ def kinds(record, finished=True):
         ({"success": lambda progress: 0.9 * (0.1 < progress < 0.3)}, ["reward_lost"], ["reward_lost"]),
         ({"success": lambda progress: 0.02 * (progress < 0.2)}, [], ["reward_lost"]),
         ({"dense": lambda progress: 1.0 * (0.3 < progress < 0.7)}, [], ["reward_lost"]),
+        ({"move_cost": 0.01}, [], ["no_reward"]),
+        ({"move_cost": 0.01, "success": lambda progress: progress}, [], []),
         ({"cost": 1, "shown": 0, "ground": "stays"}, [], []),
     ],
 )

@@ -48,6 +48,15 @@ def test_a_run_is_warned_once_and_its_report_agrees(room, options, kinds):
     assert [finding.kind for finding in callback.report().findings] == kinds
 
 
+def test_each_run_is_warned_at_the_line_that_called_learn(monkeypatch):
+    monkeypatch.setattr(watch, "_SHORTEST_RUN", 1024)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for _ in range(2):
+            idle_ppo(Room).learn(1024, BonusCallback("count"))
+    assert [each.filename for each in caught if "[no_reward]" in str(each.message)] == [__file__] * 2
+
+
 def test_a_weight_is_judged_beside_the_rewards_that_the_learner_gets():
     env = VecNormalize(make_vec_env(lambda: Room(reward=lambda env: -1000), 32))
     assert "bonus_too_small" not in warned(idle_ppo(env), BonusCallback("count", weight=0.1), 5120)
