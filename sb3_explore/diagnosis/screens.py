@@ -38,8 +38,8 @@ def noisy_screens(played: Play) -> list[Finding]:
 
 def _images(space: Any, before: Any, after: Any, name: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key in space.keys() if isinstance(space, spaces.Dict) else range(len(space)):
-            yield from _images(space[key], before[key], after[key], f"{name}[{key!r}]")
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _images(part, before[key], after[key], f"{name}[{key!r}]")
     elif image_shape(space):
         yield name, before, after
 
