@@ -1,12 +1,24 @@
 site_name: sb3_explore
 theme: readthedocs
 nav:
-  - Getting started: index.md
-  - Bonuses:
+  - Start:
+      - Getting started: index.md
+      - Tutorial: tutorial.md
+      - Concepts: concepts.md
+      - Why is my agent not exploring?: diagnosis.md
       - Choosing a method: choosing.md
-      - Attachments: attachments.md
+  - How to:
+      - Save and resume: resume.md
+      - Train on many envs: many-envs.md
+      - Use EnvPool: envpool.md
+      - Watch in TensorBoard: tensorboard.md
+      - Use RL Zoo: zoo.md
+      - Compare methods: studies.md
+      - Write a bonus: writing-a-bonus.md
+      - Move from RLeXplore or rlberry: migration.md
+  - Bonuses:
+      - Callback and wrappers: attachments.md
       - The bonuses: bonuses.md
-      - Writing a bonus: writing-a-bonus.md
       - Benchmarks: benchmarks.md
   - Agents:
       - Tabular agents: tabular.md
@@ -14,18 +26,19 @@ nav:
       - LSVI agents: lsvi.md
       - AWR: awr.md
       - Models and planners: planning.md
+      - Reproductions: reproductions.md
   - Envs:
       - Sparse-reward envs: envs.md
       - Hard instances: hard-instances.md
-  - Experiments:
-      - Studies: studies.md
-      - RL Zoo: zoo.md
-      - Reproductions: reproductions.md
-  - Project:
-      - Moving from RLeXplore and rlberry: migration.md
+  - Reference:
+      - API and command line: api.md
+      - Bibliography: bibliography.md
       - Architecture: architecture.md
-      - API reference: api.md
       - Contributing: contributing.md
+exclude_docs: hooks/
+hooks: [docs/hooks/reference.py]
+validation: {anchors: warn, omitted_files: warn}
+markdown_extensions: [attr_list]
 plugins:
   - search
   - mkdocstrings:
@@ -34,8 +47,11 @@ plugins:
           options:
             docstring_style: sphinx
             docstring_options: {warnings: false}
+            docstring_section_style: list
             heading_level: 3
             merge_init_into_class: true
-            show_root_full_path: false
-            show_root_heading: true
+            separate_signature: true
+            line_length: 90
+            show_bases: false
+            show_root_toc_entry: false
             show_source: false

@@ -1,7 +1,9 @@
 """The examples and the manual's code samples run as written, with their training cut short."""
 
+import inspect
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+import sb3_explore
 from sb3_explore.bonuses import bonus_names, registry
 from sb3_explore.experiments.demo import run_demo
 
@@ -56,6 +59,36 @@ def test_code_samples(page):
 def test_every_bonus_is_in_the_manual():
     page = (ROOT / "docs" / "bonuses.md").read_text()
     assert [name for name in bonus_names() if f"`{name}`" not in page] == []
+
+
+def test_the_reference_has_every_public_name_and_describes_every_option():
+    hook = runpy.run_path(str(ROOT / "docs" / "hooks" / "reference.py"))
+    page = hook["on_page_markdown"]((ROOT / "docs" / "api.md").read_text())
+    assert [name for name in sb3_explore.__all__ if f"\n### {name} " not in page] == []
+    assert "--coordinates X Y" in page
+    classes = [item for item, path in hook["public_names"]().items() if inspect.isclass(item) and _is_exported(path)]
+    undescribed = [
+        f"{item.__name__}.{name}"
+        for item in classes
+        for name, owner in hook["described_in"](item).items()
+        if owner is None and name != "verbose"
+        if inspect.signature(item).parameters[name].default is not inspect.Parameter.empty
+    ]
+    assert len(classes) > 60
+    assert undescribed == []
+
+
+def _is_exported(path):
+    module, _, name = path.rpartition(".")
+    return ".envs." in path or name in getattr(sys.modules[module], "__all__", [])
+
+
+def test_the_tutorial_quotes_the_report_that_its_env_gets():
+    page, namespace = (ROOT / "docs" / "tutorial.md").read_text(), {}
+    exec(SAMPLE.search(page)[1], namespace)
+    report = str(sb3_explore.diagnose(namespace["Warehouse"](), seed=0)).splitlines()
+    quoted = re.search(r"```text\n(.*?)```", page, re.DOTALL)[1].splitlines()
+    assert [line for line in quoted if line not in report] == []
 
 
 def test_the_demo_prints_both_outcomes_and_draws_them(tmp_path, capsys):

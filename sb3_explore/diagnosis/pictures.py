@@ -3,7 +3,7 @@
 import base64
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -24,6 +24,11 @@ class Axis:
     low: float
     high: float
 
+    def at(self, share: float) -> float:
+        """The value at this share of the way, with a rounding error about zero taken out."""
+        value = self.low + share * (self.high - self.low)
+        return value if abs(value) > 1e-6 * abs(self.high - self.low) else 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class HeatMap:
@@ -41,7 +46,10 @@ class HeatMap:
 
     def markup(self) -> str:
         known = self.values[np.isfinite(self.values)]
-        parts = [_image(_coloured(self._shades()), _LEFT, _RIGHT - _LEFT), _frame(self.x, self.y)]
+        parts = [_image(_coloured(self._shades()), _LEFT, _RIGHT - _LEFT)]
+        # The labels stand at the middles of cells, which on a lattice are its values.
+        up, across = (np.unique([0.5, size // 2 + 0.5, size - 0.5]) / size for size in self.values.shape)
+        parts.append(_frame(self.x, self.y, across, up))
         if len(known):
             parts.append(_image(_coloured(np.linspace(1, 0, 64)[:, None]), _RIGHT + 8, 10))
             parts.append(_text(_RIGHT + 22, _TOP + 10, _number(known.max()), "start"))
@@ -90,6 +98,7 @@ class Curves:
         values = np.concatenate([[], *self.lines.values()])
         values = values[np.isfinite(values)]
         low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
+        low = 0.0 if 0 < low < high / 2 else low
         if high - low <= 1e-9 * abs(high):
             low, high = low - (abs(low) or 1), high + (abs(high) or 1)
         last = self.steps.max(initial=1)
@@ -149,15 +158,16 @@ def _text(x: float, y: float, text: str, anchor: str = "middle", more: str = "")
     return f'<text x="{x}" y="{y}" text-anchor="{anchor}" {more}>{escape(text)}</text>'
 
 
-def _frame(x: Axis, y: Axis) -> str:
+def _frame(x: Axis, y: Axis, across: Iterable[float] = (0, 0.5, 1), up: Iterable[float] = (0, 0.5, 1)) -> str:
     middle = (_TOP + _BOTTOM) / 2
     box = f'x="{_LEFT}" y="{_TOP}" width="{_RIGHT - _LEFT}" height="{_BOTTOM - _TOP}"'
     parts = [f'<rect {box} fill="none" stroke="#999"/>', _text((_LEFT + _RIGHT) / 2, _BOTTOM + 36, x.name)]
     parts.append(_text(12, middle, y.name, more=f'transform="rotate(-90 12 {middle})"'))
-    for share in (0, 0.5, 1):
-        parts.append(_text(_LEFT + share * (_RIGHT - _LEFT), _BOTTOM + 17, _number(x.low + share * (x.high - x.low))))
+    for share in across:
+        parts.append(_text(_LEFT + share * (_RIGHT - _LEFT), _BOTTOM + 17, _number(x.at(share))))
+    for share in up:
         height = _BOTTOM + 4 - share * (_BOTTOM - _TOP)
-        parts.append(_text(_LEFT - 6, height, _number(y.low + share * (y.high - y.low)), "end"))
+        parts.append(_text(_LEFT - 6, height, _number(y.at(share)), "end"))
     return "".join(parts)
 
 

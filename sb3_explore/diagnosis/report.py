@@ -1,5 +1,6 @@
 """What was found, as text and as one HTML page that needs no other file."""
 
+import re
 import textwrap
 from dataclasses import dataclass, field
 from html import escape
@@ -78,7 +79,7 @@ class Report:
             f"<tr><th>{escape(name)}</th><td>{escape(value)}</td></tr>" for name, value in self.facts.items()
         )
         findings = "".join(
-            f"<section><h3>{escape(each.kind)}</h3><p>{escape(each.message)}</p><p>{escape(each.advice)}</p></section>"
+            f"<section><h3>{escape(each.kind)}</h3><p>{escape(each.message)}</p><p>{_coded(each.advice)}</p></section>"
             for each in self.findings
         )
         pictures = "".join(
@@ -109,6 +110,10 @@ def listed(names: list[str] | tuple[str, ...], most: int = 8) -> str:
     """Names as part of a sentence."""
     shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _coded(text: str) -> str:
+    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
 def _wrapped(text: str, indent: str = "") -> str:

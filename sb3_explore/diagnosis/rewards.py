@@ -49,7 +49,7 @@ def judge_rewards(played: Play, rng: np.random.Generator) -> RewardFindings:
         findings += _traps(played, paid)
     facts = {"Rewards": f"from {rewards.min():.4g} to {rewards.max():.4g}, and {rewards.mean():.3g} on average"}
     if not dense:
-        facts["Rewarded episodes"] = f"{n_paid:,} of the {n_episodes:,} with a fresh random action at every step"
+        facts["Rewarded episodes"] = f"{n_paid:,} of {n_episodes:,}, leaving out those that held their actions"
     return RewardFindings(findings, facts)
 
 
@@ -96,7 +96,7 @@ def _dense(varies: bool) -> Finding:
 
 
 def _no_reward(steps: int, paid_when_held: int) -> Finding:
-    message = f"In {steps:,} steps of random actions, no step earned more than the usual reward."
+    message = f"In {steps:,} steps with a fresh random action each, none earned more than the usual reward."
     advice = "A learner has nothing to learn from until it finds some. Add a bonus, which leads it to new states."
     if paid_when_held:
         message += f" Holding each action for a while did find reward, in {paid_when_held:,} episodes."
