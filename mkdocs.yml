@@ -48,10 +48,11 @@ plugins:
             docstring_style: sphinx
             docstring_options: {warnings: false}
             docstring_section_style: list
-            heading_level: 3
+            heading_level: 4
             merge_init_into_class: true
             separate_signature: true
             line_length: 90
+            show_root_heading: false
             show_bases: false
             show_root_toc_entry: false
             show_source: false

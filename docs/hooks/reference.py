@@ -4,6 +4,7 @@ import argparse
 import inspect
 import pkgutil
 import re
+import textwrap
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
@@ -127,7 +128,17 @@ def _entry(item: Any, path: str, entries: dict[Any, str]) -> str:
     if bases := [base for base in getattr(item, "__mro__", [])[1:] if base in entries]:
         notes.append(f"It extends {_link(bases[0])}.")
     heading = f"### {path.rpartition('.')[2]} {{#{_identifier(item)}}}"
-    return "\n".join([heading, "", " ".join(notes), "", *lines, ""])
+    return "\n".join([heading, "", _signature(item), " ".join(notes), "", *lines, ""])
+
+
+def _signature(item: Any) -> str:
+    if not described_in(item):
+        return ""
+    signature = inspect.signature(item)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    call = f"{item.__name__}{signature.replace(parameters=bare, return_annotation=signature.empty)}"
+    call = re.sub(r"<(?:class|function) '?([\w.]+)[^>]*>", r"\1", call)
+    return f"```python\n{textwrap.fill(call, 90, subsequent_indent='    ', break_on_hyphens=False)}\n```\n"
 
 
 def _members(item: type, entries: dict[Any, str]) -> list[str]:
@@ -164,4 +175,4 @@ def _identifier(item: Any) -> str:
 
 
 def _link(item: Any) -> str:
-    return f"[`{item.__name__}`][{_identifier(item)}]"
+    return f"[`{item.__name__}`](#{_identifier(item)})"
