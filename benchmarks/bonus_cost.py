@@ -15,7 +15,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from bonus_tasks import ROOMS_PPO, TASKS, Task
+from bonus_tasks import ROOMS, TASKS, Learner, Task
 from rlexplore_callback import RLeXploreCallback
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import CallbackList
@@ -32,6 +32,9 @@ class Timed(CallbackList):
     """Sums the time in a callback's hooks."""
 
     seconds = 0.0
+
+    def _on_rollout_start(self) -> None:
+        self.timed(super()._on_rollout_start)
 
     def _on_step(self) -> bool:
         return self.timed(super()._on_step)
@@ -56,11 +59,9 @@ def seconds_to_learn(model: PPO, rollouts: int, callback: Any = None) -> float:
 
 def overhead(bonuses: Sequence[str] = BONUSES) -> None:
     """The time in the callback over the rest of the same PPO run, after a warm-up that compiles."""
-    others = [
-        (task, "recipe") for task in ("noisy_coordinates", "multi_room", "noisy_multi_room") if "recipe" in bonuses
-    ]
-    for task, bonus in [("rooms", bonus) for bonus in bonuses] + others:
-        model, callback = TASKS[task].make_model(0, quick=False), Timed([BonusCallback(bonus, fade=False)])
+    others = ("noisy_coordinates", "key_corridor", "hopper", "pixels") if "recipe" in bonuses else ()
+    for task, bonus in [("rooms", bonus) for bonus in bonuses] + [(task, "recipe") for task in others]:
+        model, callback = TASKS[task].make_model(TASKS[task].make_env(0), 0), Timed([BonusCallback(bonus)])
         seconds_to_learn(model, 3, callback)
         callback.seconds = 0
         total = seconds_to_learn(model, 15, callback)
@@ -83,17 +84,19 @@ def wrapper(bonuses: Sequence[str] = BONUSES) -> None:
         env = BonusWrapper(make(), bonus)
         seconds_to_step(env, ROLLOUT)
         cost = seconds_to_step(env, 3 * ROLLOUT) - seconds_to_step(make(), 3 * ROLLOUT)
-        stock, tuned = (seconds_to_learn(PPO("MlpPolicy", make(), **settings), 3) for settings in ({}, ROOMS_PPO))
+        stock, tuned = (seconds_to_learn(PPO("MlpPolicy", make(), **settings), 3) for settings in ({}, ROOMS.settings))
         print(f"{bonus:13} wrapper: {cost / stock:.2f} of a default PPO step, {cost / tuned:.2f} with batches of 256")
 
 
 def peer(bonuses: Sequence[str] = tuple(PEERS)) -> None:
     """All the time in our callback over the time in RLeXplore's watch and compute, both in one PPO run."""
-    task = Task("MountainCar-v0", PPO, 8, 0, {"n_steps": 256, "batch_size": 2048, "n_epochs": 1})
+    task = Task("gym:MountainCar-v0", Learner(PPO, 8, {"n_steps": 256, "batch_size": 2048, "n_epochs": 1}), 0)
     for bonus in bonuses:
         name = PEERS[bonus]
-        ours, theirs = Timed([BonusCallback(bonus, fade=False)]), RLeXploreCallback(name, task.make_env)
-        model = task.make_model(0, quick=False)
+        # With a stated weight, the callback does what the peer does: it adds a bonus to the reward.
+        ours = Timed([BonusCallback(bonus, 0.1)])
+        theirs = RLeXploreCallback(name, partial(gym.make, "MountainCar-v0"))
+        model = task.make_model(task.make_env(0), 0)
         seconds_to_learn(model, 3, [ours, theirs])
         ours.seconds = theirs.seconds = 0
         seconds_to_learn(model, 10, [ours, theirs])

@@ -55,7 +55,9 @@ class Cells(Stateful):
             roles = find_roles(before, actions, after)
             varies = (after != after[0]).any(axis=0)
             # What looks like noise on a constant, but follows the action, is a coordinate that moves fast.
-            fast = (kinds == LEVELS) & roles.influenced & (np.ptp(after, axis=0) < widths)
+            # So are they all, if nothing else varies.
+            flat = (kinds == LEVELS) & (np.ptp(after, axis=0) < widths)
+            fast = flat & (roles.influenced | (flat == varies).all())
             kinds[fast], widths[fast] = TILED, np.ptp(after[:, fast], axis=0) / _CELLS_PER_RANGE
             free = (roles.noise | roles.drifting) & (kinds != LEVELS) | roles.context
             # If nothing seems to follow the actions, their effect is merely late or hidden.

@@ -82,7 +82,7 @@ def test_a_resumed_bonus_goes_on_exactly_as_the_original(name):
     assert np.array_equal(feed(resumed, walk(300, seed=1)), feed(original, walk(300, seed=1)))
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"part_count"}))  # which is newer than that format
 def test_state_stored_in_format_1_opens(name):
     stored = pickle.loads((FIXTURES / f"{name}-v1.pkl").read_bytes())
     reward = IntrinsicReward(name, 1, stored["bonus_kwargs"])

@@ -210,7 +210,7 @@ def test_logs_and_a_read_only_query(tmp_path):
 
 
 def test_ngu_multiplier_varies_over_a_run():
-    callback = BonusCallback("ngu")
+    callback = BonusCallback("ngu", 0.003, fade=True)
     model = small_ppo(gym.make("MountainCar-v0"), n_steps=500, batch_size=500).learn(2000, callback)
     errors = callback.bonus.novelty(model.rollout_buffer.observations.reshape(-1, 2))
     multipliers = callback.bonus._multipliers(np.append(errors, callback.bonus.novelty([[0.5, 0.07]])))
@@ -230,8 +230,8 @@ def test_a_run_that_was_stopped_mid_rollout_goes_on():
     assert rollouts.rewards[:, 0].tolist() == (np.arange(16) % 5 + 2).tolist()
 
 
-def test_learning_in_many_short_calls_warns_when_the_bonus_is_gone():
-    model, callback = small_ppo(Counter()), BonusCallback("count")
+def test_learning_in_many_short_calls_warns_when_the_bonus_has_faded():
+    model, callback = small_ppo(Counter()), BonusCallback("count", fade=True)
     model.learn(160, callback)
     with pytest.warns(UserWarning, match="total_timesteps"):
         model.learn(16, callback, reset_num_timesteps=False)

@@ -1,0 +1,95 @@
+"""The recipe's bonus sees the state, however the observation is written down."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from sb3_explore import BonusCallback, Transitions
+from sb3_explore.rewards.intrinsic import IntrinsicReward
+from tests.toys import RandomEnv, attached, path, small_ppo
+
+GOAL_AND_VALLEY = np.array([[0.5, 0.03], [-0.5, 0.0]])
+
+
+@pytest.fixture(scope="module")
+def car():
+    env, rng, rows = gym.make("MountainCar-v0"), np.random.default_rng(0), []
+    for episode in range(40):
+        before = env.reset(seed=episode)[0]
+        for step, action in enumerate(rng.integers(3, size=200)):
+            rows.append((before, action, before := env.step(action)[0], False, step == 199))
+    return Transitions(*map(np.array, zip(*rows, strict=True)))
+
+
+def trained(batch, before=None, after=None, actions=3):
+    before, after = (batch.observations, batch.next_observations) if before is None else (before, after)
+    batch = Transitions(before, batch.actions, after, batch.terminated, batch.truncated)
+    space = spaces.Box(-np.inf, np.inf, before.shape[1:], before.dtype.type)
+    bonus = attached("part_count", space, spaces.Discrete(actions))
+    for start in range(0, len(batch), 500):
+        bonus.update(batch[start : start + 500])
+    return bonus
+
+
+def contrast(bonus, queries=GOAL_AND_VALLEY):
+    return np.divide(*bonus.novelty(queries))
+
+
+def test_one_outlier_changes_little(car):
+    before, after = car.observations.copy(), car.next_observations.copy()
+    before[201, 0] = after[200, 0] = 999
+    clean = contrast(trained(car))
+    assert clean > 10
+    assert 0.5 < contrast(trained(car, before, after)) / clean < 2
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 1e9), (1e-6, 0), (1e5, -3)])
+def test_units_change_little(car, scale, offset):
+    moved = [scale * each.astype(float) + offset for each in (car.observations, car.next_observations, GOAL_AND_VALLEY)]
+    assert contrast(trained(car, *moved[:2]), moved[2]) == pytest.approx(contrast(trained(car)), rel=0.1)
+
+
+def test_a_clock_noise_and_drift_are_left_out(car):
+    rng = np.random.default_rng(1)
+    clock = np.tile(np.linspace(1, 0, 201), (40, 1))[..., None]
+    extra = np.concatenate([clock, rng.random((40, 201, 1)), rng.normal(size=(40, 201, 3)).cumsum(axis=1)], axis=2)
+    before = np.hstack([car.observations, extra[:, :-1].reshape(-1, 5)])
+    bonus = trained(car, before, np.hstack([car.next_observations, extra[:, 1:].reshape(-1, 5)]))
+    assert bonus.ignored() == [2, 3, 4, 5, 6]
+    assert 0.5 < contrast(bonus, np.pad(GOAL_AND_VALLEY, ((0, 0), (0, 5)))) / contrast(trained(car)) < 2
+
+
+def test_a_grid_with_a_clock_is_counted_as_one_without():
+    actions = np.random.default_rng(0).integers(4, size=(60, 100))
+    places = np.zeros((60, 101, 3), np.float32)
+    for step in range(100):
+        places[:, step + 1, :2] = (places[:, step, :2] + np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])[actions[:, step]]).clip(0, 11)
+    places[:, :, 2] = np.linspace(1, 0, 101)
+    before, after, never = places[:, :-1].reshape(-1, 3), places[:, 1:].reshape(-1, 3), np.zeros(6000, bool)
+    batch = Transitions(before, actions.ravel(), after, never, never)
+    timed, plain = trained(batch, actions=4), trained(batch, before[:, :2], after[:, :2], actions=4)
+    np.testing.assert_allclose(timed.novelty(after), plain.novelty(after[:, :2]))
+
+
+def test_a_state_earns_its_inverse_count_at_the_episodes_first_visit():
+    reward = IntrinsicReward("part_count", 1, scaling=None)
+    reward.attach(spaces.Discrete(4), spaces.Discrete(2))
+    reward.start_episodes(1)
+    reward.collect(path([0, 1, 1, 1, 2], ends=[3]), np.zeros(4))
+    reward.flush()
+    earned = reward.collect(path([0, 1, 2, 1, 3]), np.zeros(4)).rewards
+    assert earned == pytest.approx([4**-0.5, 2**-0.5, 0, 1])
+
+
+def test_a_new_part_is_more_novel_than_a_new_mix_of_known_ones():
+    bonus = attached("part_count", spaces.MultiDiscrete([4, 4]))
+    bonus.update(path(np.tile([[0, 0], [0, 0], [1, 1], [2, 2]], (30, 1))))
+    known, mixed, new = bonus.novelty([[1, 1], [1, 2], [1, 3]])
+    assert known < mixed < new
+
+
+def test_stacks_of_colour_frames_run():
+    model = small_ppo(RandomEnv(spaces.Box(0, 255, (4, 84, 84, 3), np.uint8)))
+    model.learn(32, callback := BonusCallback())
+    assert callback.bonus.novelty(model._last_obs) > 0

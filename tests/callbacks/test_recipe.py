@@ -1,0 +1,224 @@
+"""The automatic recipe on the real learners: what it makes of a task's rewards, and each of its parts."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from gymnasium.wrappers import TransformReward
+from sb3_contrib import QRDQN
+from scipy import stats
+from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import BitFlippingEnv
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+
+from sb3_explore import BonusCallback, BonusWrapper
+from sb3_explore.integration.lasting import LastingActions
+from sb3_explore.integration.rehearsal import Rehearsal
+from sb3_explore.integration.value_guard import guard
+from sb3_explore.rewards.critic import BonusCritic
+from sb3_explore.rewards.lasting_choice import LastingChoice
+from tests.callbacks.test_bonus import ON_POLICY, Rollouts, make_model
+from tests.toys import Counter, RandomEnv, logged, replay_samples, same_weights, small_off_policy, small_ppo
+
+
+class Corridor(gym.Env):
+    """Action 1 goes right, the others left. The far end pays 1 and ends the episode."""
+
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, length=14):
+        self.length, self.observation_space = length, spaces.Discrete(length + 1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.place, self.time = max(0, self.place + (1 if action == 1 else -1)), self.time + 1
+        goal = self.place == self.length
+        return self.place, float(goal), goal, self.time == 2 * self.length, {"is_success": goal}
+
+
+def rewritten(env, scale, cost=0.0):
+    return TransformReward(env, lambda reward: scale * reward - cost)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_recipe_solves_a_task_with_a_step_cost_that_plain_ppo_does_not(seed):
+    def successes(callback):
+        env = make_vec_env(lambda: rewritten(Corridor(), 1000, 1), 8)
+        model = small_ppo(env, n_steps=64, batch_size=256, n_epochs=4, learning_rate=5e-3, seed=seed, policy_kwargs={})
+        return np.mean(model.learn(10_000, callback).ep_success_buffer)
+
+    assert successes(BonusCallback()) > 0.9
+    assert successes(None) == 0
+
+
+@pytest.mark.parametrize("make", [small_ppo, small_off_policy])
+@pytest.mark.parametrize("attach", ["callback", "wrapper"])
+def test_the_scale_of_the_rewards_changes_no_bit(make, attach):
+    def trained(scale):
+        env = rewritten(Corridor(2), scale, scale / 8)
+        if attach == "wrapper":
+            return make(BonusWrapper(env)).learn(160)
+        return make(env).learn(160, BonusCallback())
+
+    plain, large = trained(1.0), trained(1024.0)
+    assert same_weights(plain, large)
+    assert [1024 * episode["r"] for episode in plain.ep_info_buffer] == [episode["r"] for episode in large.ep_info_buffer]
+
+
+@pytest.mark.parametrize("algorithm", [DQN, SAC])
+def test_a_step_cost_does_not_reach_an_off_policy_learner(algorithm):
+    def sampled(cost):
+        env = Counter(reward=-cost)
+        env.action_space = spaces.Discrete(2) if algorithm is DQN else spaces.Box(-1, 1, (1,))
+        samples = replay_samples(model := small_off_policy(env, algorithm))
+        model.learn(64, BonusCallback())
+        return th.cat([sample.rewards for sample in samples]).numpy()
+
+    np.testing.assert_allclose(sampled(7.0), sampled(0.0), atol=1e-6)
+
+
+def test_her_learns_from_rewards_of_one_size_whatever_their_scale():
+    class Scaled(BitFlippingEnv):
+        def compute_reward(self, *args):
+            return self.scale * super().compute_reward(*args)
+
+    def sampled(scale):
+        (env := Scaled(4, max_steps=4)).scale = scale
+        model = small_off_policy(env, policy="MultiInputPolicy", replay_buffer_class=HerReplayBuffer)
+        env.reset(seed=0)
+        samples = replay_samples(model)
+        model.learn(64, BonusCallback())
+        return th.cat([sample.rewards for sample in samples]).numpy()
+
+    assert np.ptp(small := sampled(0.01)) > 1
+    np.testing.assert_allclose(sampled(100.0), small, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("reload", [False, True])
+def test_training_in_pieces_keeps_the_bonus_until_the_task_pays(reload, tmp_path):
+    model, callback = small_ppo(env := Counter(reward=0)), BonusCallback()
+    for _ in range(5):
+        logs = logged(model)
+        model.learn(32, callback, reset_num_timesteps=False)
+        assert logs["explore/weight"] == 3
+        if reload:
+            model.save(tmp_path / "model")
+            model, callback = PPO.load(tmp_path / "model", env), BonusCallback()
+    env.reward = 1
+    logs = logged(model)
+    model.learn(400, callback, reset_num_timesteps=False)
+    assert logs["explore/weight"] <= 0.1
+
+
+@pytest.mark.parametrize("algorithm", ON_POLICY)
+def test_the_critic_changes_the_advantages_and_leaves_the_returns_to_the_task(algorithm):
+    def first_rollout(*callbacks):
+        make_model(algorithm).learn(32, [*callbacks, rollouts := Rollouts()])
+        return rollouts
+
+    silent, exploring = first_rollout(BonusCallback("rnd", 0, critic=True)), first_rollout(BonusCallback("rnd"))
+    assert np.isfinite(exploring.advantages).all()
+    assert not np.allclose(exploring.advantages, silent.advantages)
+    assert np.array_equal(exploring.returns, silent.returns)
+
+
+def test_the_critic_learns_the_discounted_sum_of_a_centred_bonus():
+    """A chain that flips between two states, paying +1 and -1, has the values +-1 / (1 + gamma)."""
+    critic, states = BonusCritic(spaces.Discrete(2), np.random.default_rng(0), th.device("cpu")), np.arange(1024) % 2
+    for _ in range(40):
+        critic.advantages(states, np.array([0]), 5.0 - 2 * states[:, None])
+    first, second = critic._network(th.eye(2)).detach().numpy().ravel()
+    assert first - second == pytest.approx(0.1 * 2 / 1.99, rel=0.1)
+
+
+def test_a_critic_is_refused_off_policy():
+    with pytest.raises(ValueError, match="on-policy"):
+        small_off_policy(Counter()).learn(8, BonusCallback(critic=True))
+
+
+@pytest.mark.parametrize("actions", [spaces.Discrete(3), spaces.Box(-1, 1, (1,))])
+def test_lasting_actions_are_correlated_draws_from_the_policy(actions):
+    model = small_ppo(make_vec_env(lambda: RandomEnv(spaces.Box(0, 1, (1,)), actions), 64))
+    model.policy.action_net.bias.data = th.tensor([1.0, 0.0, -1.0][: len(model.policy.action_net.bias)])
+    lasting, observations, drawn = LastingActions(model, LastingChoice(), np.random.default_rng(0)), th.zeros(64, 1), []
+    lasting.install()
+    lasting._lasting[:] = True
+    for _ in range(600):
+        lasting.armed = True
+        with th.no_grad():
+            action, _, log_probs = model.policy(observations)
+        drawn.append(action.numpy().ravel())
+    assert th.allclose(log_probs, model.policy.evaluate_actions(observations, action)[1])
+    drawn = np.array(drawn)
+    assert np.corrcoef(drawn[1:].ravel(), drawn[:-1].ravel())[0, 1] > 0.6
+    if isinstance(actions, spaces.Box):
+        assert stats.kstest(drawn[::40].ravel(), stats.norm(1).cdf).pvalue > 0.01
+    else:
+        odds = np.exp([1, 0, -1])
+        np.testing.assert_allclose(np.bincount(drawn.ravel()) / drawn.size, odds / odds.sum(), atol=0.03)
+    lasting.remove()
+    assert "forward" not in vars(model.policy)
+
+
+def test_lasting_episodes_get_the_share_that_their_finds_earn():
+    def share(plain, lasting, paid=False):
+        choice, kinds = LastingChoice(), np.arange(100) % 2 == 1
+        choice.update(kinds, np.where(kinds, lasting, plain), np.ones(100, bool), np.full(100, paid))
+        return choice.share
+
+    assert share(2.0, 1.0) < 0.1 < 0.7 < share(1.0, 2.0)
+    assert share(1.0, 2.0, paid=True) == 0
+
+
+@pytest.mark.parametrize("paid", [True, False])
+def test_a_rare_success_is_rehearsed(paid):
+    model = small_ppo(Counter(), n_steps=512, batch_size=512, learning_rate=0.01)
+    rehearsal, rewards = Rehearsal(model, np.random.default_rng(0)), np.zeros((512, 1))
+    rewards[-1] = model.rollout_buffer.actions[-4:] = 1
+    rehearsal.record(rewards, np.arange(512)[:, None] % 4 == 3, (rewards > 0) & paid)
+    rehearsal.train()
+    chance = model.policy.get_distribution(th.zeros(1, 1)).distribution.probs[0, 1].item()
+    assert chance > 0.504 if paid else chance == 0.5
+
+
+def test_the_guard_gives_the_target_of_clipped_advantage_learning():
+    model = small_off_policy(Counter())
+    model.q_net_target = lambda observations: th.cat([observations, 2 * observations], dim=1)
+    now, then, actions = th.tensor([[1.0], [3.0], [3.0]]), th.tensor([[4.0], [1.0], [9.0]]), th.tensor([[0], [1], [0]])
+    added = guard(model, ReplayBufferSamples(now, actions, then, None, None), np.array([[0.9], [0.9], [0.0]]), 5.0)
+    targets = added.ravel() + th.tensor([0.9 * 8, 0.9 * 2, 0])
+    assert targets.tolist() == pytest.approx([0.9 * 5 - 0.5 * (2 - 1), 0.9 * 2, -0.5 * (6 - 3)])
+
+
+@pytest.mark.parametrize(
+    ("make", "part"),
+    [
+        (small_ppo, "critic"),
+        (small_ppo, "lasting_actions"),
+        (small_off_policy, "lasting_actions"),
+        (small_off_policy, "guard_values"),
+        (lambda env: small_off_policy(env, QRDQN), "guard_values"),
+    ],
+)
+def test_each_part_can_be_switched_off(make, part):
+    def trained(**options):
+        return make(Corridor(6)).learn(400, BonusCallback(**options))
+
+    default = trained()
+    assert same_weights(default, trained(**{part: True}))
+    assert not same_weights(default, trained(**{part: False}))
+
+
+def test_the_bonus_adds_under_10_mb_to_an_image_models_zip(tmp_path):
+    env = make_vec_env(lambda: RandomEnv(spaces.Box(0, 255, (84, 84, 4), np.uint8)), 8)
+    model = small_ppo(env, "CnnPolicy", n_steps=128)
+    model.save(tmp_path / "plain")
+    model.train = lambda: None
+    model.learn(3072, BonusCallback()).save(tmp_path / "explorer")
+    assert (tmp_path / "explorer.zip").stat().st_size - (tmp_path / "plain.zip").stat().st_size < 10e6
