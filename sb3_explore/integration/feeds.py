@@ -9,7 +9,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_explore.integration.rehearsal import Rehearsal, can_rehearse
 from sb3_explore.integration.replay import BonusReplay
-from sb3_explore.integration.rollout import add_to_rollout
+from sb3_explore.integration.rollout import add_to_rollout, withhold_rewards
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
@@ -24,7 +24,6 @@ class OnPolicyFeed:
     def __init__(self, model: OnPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, earlier: Any) -> None:
         """:param earlier: The feed of this model's last ``learn``, if that had this callback."""
         self._model, self._reward, self._steps = model, reward, steps
-        self._seen: list[np.ndarray] = []
         self.rehearsal: Rehearsal | None = getattr(earlier, "rehearsal", None)
         if self.rehearsal is None and reward.uses("rehearse") and can_rehearse(model):
             self.rehearsal = Rehearsal(model, reward.random_stream("rehearse"))
@@ -38,32 +37,34 @@ class OnPolicyFeed:
             self.rehearsal.train()
 
     def note_step(self, step: dict[str, Any]) -> None:
-        # A copy, since SB3 goes on to add the value of a timed-out state to this array.
-        self._seen.append(np.array(step["rewards"], dtype=np.float64))
+        if self._reward.reshapes_task:
+            # A copy, since SB3 goes on to add the value of a timed-out state to this array.
+            withhold_rewards(self._model.rollout_buffer, np.array(step["rewards"]))
 
     def after_rollout(self, batch: Transitions, collected: Collected) -> None:
         buffer, reward = self._model.rollout_buffer, self._reward
-        seen, self._seen = np.stack(self._seen), []
-        task = collected.task.reshape(seen.shape) if reward.reshapes_task else seen
+        shape = buffer.rewards.shape
+        task = collected.task.reshape(shape) if reward.reshapes_task else np.zeros(shape)
         if reward.critic is None or reward.task is None:
-            add_to_rollout(buffer, collected.rewards.reshape(seen.shape) + (task - seen))
+            add_to_rollout(buffer, collected.rewards.reshape(shape) + task)
         else:
-            add_to_rollout(buffer, task - seen)
+            add_to_rollout(buffer, task)
             if weight := reward.weight:
-                bonuses = collected.unweighted.reshape(seen.shape)
+                bonuses = collected.unweighted.reshape(shape)
                 own = reward.critic.advantages(batch.observations, self._steps.recorder.observations, bonuses)
                 has_signal = reward.task.reward.size(reward.gamma) > 0
                 buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
         if self.rehearsal is not None and reward.task is not None and collected.paid is not None:
             # Where every episode is paid, none is a rare find.
             if reward.task.yielding.paid_share < 1:
-                ends = (batch.terminated | batch.truncated).reshape(seen.shape)
-                self.rehearsal.record(task, ends, collected.paid.reshape(seen.shape))
+                ends = (batch.terminated | batch.truncated).reshape(shape)
+                self.rehearsal.record(task, ends, collected.paid.reshape(shape))
             else:
                 self.rehearsal.start_episodes()
 
     def finish(self, unfinished: Collected | None) -> None:
         """SB3 does not learn from a rollout that was cut short."""
+        vars(self._model.rollout_buffer).pop("add", None)
 
 
 class OffPolicyFeed:

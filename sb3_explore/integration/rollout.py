@@ -1,9 +1,24 @@
 """The bonus in an on-policy learner's rollout buffer."""
 
+from typing import Any
+
 import numpy as np
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from sb3_explore.rewards.critic import discounted_sums
+
+
+def withhold_rewards(buffer: RolloutBuffer, rewards: np.ndarray) -> None:
+    """Keep these rewards out of the buffer's next step, which then holds only the values that SB3 adds at timeouts.
+
+    Taking large rewards out again later would leave rounding errors as large as what takes their place.
+    """
+
+    def add(observations: Any, actions: Any, with_values: np.ndarray, *args: Any, **kwargs: Any) -> None:
+        del buffer.add
+        buffer.add(observations, actions, with_values - rewards, *args, **kwargs)
+
+    vars(buffer)["add"] = add
 
 
 def add_to_rollout(buffer: RolloutBuffer, rewards: np.ndarray) -> None:

@@ -27,7 +27,7 @@ class TaskReward(Stateful):
 
     def __init__(self, action_space: spaces.Space) -> None:
         self._action_space = action_space
-        #: The median reward of the first steps.
+        #: The median reward of the first steps, or 0 if that is common among them.
         self.usual = 0.0
         self._costs = np.zeros(0)
         # The least and the greatest reward of the steps that did not terminate, and of those that did.
@@ -99,14 +99,13 @@ class TaskReward(Stateful):
     def _fit(self) -> None:
         """Least squares on the steps that it fits best, so that a few goals or traps do not bend it."""
         inputs, rewards = self._first_inputs.astype(np.float64), self._first_rewards
-        self.usual = float(np.sort(rewards)[(len(rewards) - 1) // 2])
-        if np.mean(rewards == 0) >= _FREE_SHARE:
-            self.usual = 0.0
+        median = float(np.sort(rewards)[(len(rewards) - 1) // 2])
+        self.usual = 0.0 if np.mean(rewards == 0) >= _FREE_SHARE else median
         self._tolerance = _TOLERANCE * float(np.quantile(np.abs(rewards), 0.75))
         self._costs, self._is_earned = np.zeros(0), False
-        if len(rewards) < 4 * inputs.shape[1] or np.mean(np.abs(rewards - self.usual) <= self._tolerance) > 0.98:
+        if len(rewards) < 4 * inputs.shape[1] or np.mean(np.abs(rewards - median) <= self._tolerance) > 0.98:
             return
-        spread = np.abs(rewards - self.usual)
+        spread = np.abs(rewards - median)
         weights = np.ones(len(rewards))
         for _ in range(30):
             costs = np.linalg.lstsq(inputs * weights[:, None], rewards * weights, rcond=1e-9)[0]

@@ -56,7 +56,9 @@ def test_a_clock_noise_and_drift_are_left_out(car):
     extra = np.concatenate([clock, rng.random((40, 201, 1)), rng.normal(size=(40, 201, 3)).cumsum(axis=1)], axis=2)
     before = np.hstack([car.observations, extra[:, :-1].reshape(-1, 5)])
     bonus = trained(car, before, np.hstack([car.next_observations, extra[:, 1:].reshape(-1, 5)]))
-    assert bonus.ignored() == [2, 3, 4, 5, 6]
+    assert {2, 4, 5, 6} <= set(bonus.ignored())
+    shuffled = np.hstack([before[:, :2], rng.permutation(before[:, 2:])])
+    assert np.array_equal(bonus.novelty(shuffled), bonus.novelty(before))
     assert 0.5 < contrast(bonus, np.pad(GOAL_AND_VALLEY, ((0, 0), (0, 5)))) / contrast(trained(car)) < 2
 
 

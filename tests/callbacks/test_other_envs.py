@@ -79,15 +79,15 @@ class TwoLives(ParallelEnv):
 
     def step(self, actions):
         self.time += 1
-        rows = [(np.float32([self.time]), 0.0, self.time == int(agent), False, {}) for agent in self.agents]
-        result = [dict(zip(self.agents, column, strict=True)) for column in zip(*rows, strict=True)]
+        rows = [(np.float32([self.time]), 0.0, self.time >= int(agent), False, {}) for agent in self.possible_agents]
+        result = [dict(zip(self.possible_agents, column, strict=True)) for column in zip(*rows, strict=True)]
         self.agents = [agent for agent in self.agents if self.time < int(agent)]
         return tuple(result)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_supersuit_trains_when_an_agent_dies_early(wrapped):
-    env = supersuit.pettingzoo_env_to_vec_env_v1(supersuit.black_death_v3(TwoLives()))
+    env = supersuit.vector.MarkovVectorEnv(TwoLives(), black_death=True)
     env, bonus = supersuit.concat_vec_envs_v1(env, 2, base_class="stable_baselines3"), Recording()
     model = small_ppo(VecBonusWrapper(env, bonus) if wrapped else env, seed=None)
     model.learn(128, None if wrapped else BonusCallback(bonus))

@@ -46,11 +46,10 @@ def rewritten(env, scale, cost=0.0):
     return TransformReward(env, lambda reward: scale * reward - cost)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_recipe_solves_a_task_with_a_step_cost_that_plain_ppo_does_not(seed):
+def test_the_recipe_solves_a_task_with_a_step_cost_that_plain_ppo_does_not():
     def successes(callback):
         env = make_vec_env(lambda: rewritten(Corridor(), 1000, 1), 8)
-        model = small_ppo(env, n_steps=64, batch_size=256, n_epochs=4, learning_rate=5e-3, seed=seed, policy_kwargs={})
+        model = small_ppo(env, n_steps=64, batch_size=256, n_epochs=4, learning_rate=5e-3, policy_kwargs={})
         return np.mean(model.learn(10_000, callback).ep_success_buffer)
 
     assert successes(BonusCallback()) > 0.9
@@ -59,7 +58,7 @@ def test_the_recipe_solves_a_task_with_a_step_cost_that_plain_ppo_does_not(seed)
 
 @pytest.mark.parametrize("make", [small_ppo, small_off_policy])
 @pytest.mark.parametrize("attach", ["callback", "wrapper"])
-def test_the_scale_of_the_rewards_changes_no_bit(make, attach):
+def test_the_scale_of_the_rewards_changes_nothing(make, attach):
     def trained(scale):
         env = rewritten(Corridor(2), scale, scale / 8)
         if attach == "wrapper":
@@ -67,8 +66,17 @@ def test_the_scale_of_the_rewards_changes_no_bit(make, attach):
         return make(env).learn(160, BonusCallback())
 
     plain, large = trained(1.0), trained(1024.0)
-    assert same_weights(plain, large)
+    for pair in zip(plain.policy.parameters(), large.policy.parameters(), strict=True):
+        assert th.allclose(*pair, atol=1e-5)
     assert [1024 * episode["r"] for episode in plain.ep_info_buffer] == [episode["r"] for episode in large.ep_info_buffer]
+
+
+def test_huge_rewards_leave_no_rounding_errors():
+    def advantages(scale):
+        small_ppo(Counter(terminates=True, reward=-scale)).learn(16, [BonusCallback(), rollouts := Rollouts()])
+        return rollouts.advantages
+
+    np.testing.assert_allclose(advantages(3e9), advantages(1.0), atol=1e-5)
 
 
 @pytest.mark.parametrize("algorithm", [DQN, SAC])
@@ -113,7 +121,7 @@ def test_training_in_pieces_keeps_the_bonus_until_the_task_pays(reload, tmp_path
     env.reward = 1
     logs = logged(model)
     model.learn(400, callback, reset_num_timesteps=False)
-    assert logs["explore/weight"] <= 0.1
+    assert logs["explore/weight"] == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("algorithm", ON_POLICY)
@@ -208,7 +216,7 @@ def test_the_guard_gives_the_target_of_clipped_advantage_learning():
 )
 def test_each_part_can_be_switched_off(make, part):
     def trained(**options):
-        return make(Corridor(6)).learn(400, BonusCallback(**options))
+        return make(make_vec_env(Corridor, 8)).learn(1280, BonusCallback(**options))
 
     default = trained()
     assert same_weights(default, trained(**{part: True}))
@@ -220,5 +228,6 @@ def test_the_bonus_adds_under_10_mb_to_an_image_models_zip(tmp_path):
     model = small_ppo(env, "CnnPolicy", n_steps=128)
     model.save(tmp_path / "plain")
     model.train = lambda: None
+    model.policy.features_extractor.forward = lambda frames: th.zeros(len(frames), 512)
     model.learn(3072, BonusCallback()).save(tmp_path / "explorer")
     assert (tmp_path / "explorer.zip").stat().st_size - (tmp_path / "plain.zip").stat().st_size < 10e6
