@@ -1,4 +1,4 @@
-"""Random actions that last, for tasks in which independent ones cancel out (Dabney et al. 2021; Eberhard et al. 2023)."""
+"""Random actions that last, where independent ones would cancel out (Dabney et al. 2021; Eberhard et al. 2023)."""
 
 from typing import Any
 

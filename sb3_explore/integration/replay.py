@@ -110,8 +110,8 @@ class BonusReplay:
         )
         task = samples.rewards
         if self._reward.reshapes_task:
-            discounts = self._reward.gamma if getattr(samples, "discounts", None) is None else samples.discounts
-            discounts = (discounts * (1 - samples.dones.double())).cpu().numpy()
+            gammas: Any = self._reward.gamma if getattr(samples, "discounts", None) is None else samples.discounts
+            discounts = (gammas * (1 - samples.dones.double())).cpu().numpy()
             if isinstance(self.buffer, HerReplayBuffer) and self._reward.task is not None:
                 # Relabelled steps are paid rewards that the env may never have given.
                 self._reward.task.reward.widen(task.cpu().numpy(), discounts == 0)
@@ -138,7 +138,7 @@ class BonusReplay:
 
     def _seal(self) -> tuple[int, int]:
         filled = slice(self.buffer.size())
-        return self.buffer.pos, zlib.crc32(self.buffer.actions[filled], zlib.crc32(self.buffer.rewards[filled]))
+        return self.buffer.pos, zlib.crc32(self.buffer.actions[filled].data, zlib.crc32(self.buffer.rewards[filled].data))
 
     def _work_out_terms(self) -> None:
         """Walk through the buffer, oldest row first, since some rows have no terms or those of an overwritten row."""

@@ -29,7 +29,7 @@ class Keys(NamedTuple):
 
 
 class Cells(Stateful):
-    """Each observation lies in one cell per tiling, and in one for each discrete coordinate that is off its usual value.
+    """An observation lies in one cell per tiling, and in one per discrete coordinate that is off its usual value.
 
     A tiling cuts up to three continuous coordinates. Without any, there is a single one: the observation as a whole.
     """

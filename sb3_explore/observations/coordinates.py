@@ -46,7 +46,7 @@ class Coordinates:
 
 def _names(space: Any, prefix: str) -> list[str]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        keys = sorted(space.keys()) if isinstance(space, spaces.Dict) else range(len(space))
+        keys: Any = sorted(space.keys()) if isinstance(space, spaces.Dict) else range(len(space))
         return [name for key in keys for name in _names(space[key], f"{prefix}[{key!r}]")]
     if image_shape(space):
         return [f"{prefix} (patch {index})" for index in range(_size(space))]

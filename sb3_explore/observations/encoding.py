@@ -82,7 +82,7 @@ def _flatten_leaf(space: Any, array: np.ndarray) -> np.ndarray:
 
 
 def thumbnails(space: Any, images: np.ndarray) -> np.ndarray:
-    """Images averaged down to shape (batch, channels, 16, 16), a few at a time since floats take four times the room."""
+    """Images averaged down to shape (batch, channels, 16, 16), a few at a time since floats take more room."""
     chunks = (th.tensor(chunk, dtype=th.float32) for chunk in np.split(images, range(64, len(images), 64)))
     pooled = [th.nn.functional.adaptive_avg_pool2d(_channels_first(space, chunk), _THUMBNAIL_SIDE) for chunk in chunks]
     return th.cat(pooled).numpy()

@@ -27,7 +27,6 @@ from sb3_explore.state.moments import RecentMoments
 from sb3_explore.state.snapshots import restore, snapshot, unchanged_on_error
 
 _SEED_STREAM = 0xB0
-_SUM_SCALING = "mean"
 #: The bonus behind the name "recipe" when neither a weight nor settings are stated, and all that have had the name.
 _RECIPE, _RECIPES = "part_count", ("Recipe", "PartCount")
 
@@ -197,7 +196,8 @@ class Assembly:
         )
         scaling = self.bonus.default_scaling if options.scaling == "auto" else options.scaling
         if self._is_replayed and options.scaling == "auto":
-            scaling = _SUM_SCALING
+            # A centred bonus would make ending an episode in a known place worth more than going on.
+            scaling = "mean"
         self._scaling_name, self._scaling = make_scaling(scaling)
         self.last_step = options.total_timesteps
 

@@ -20,12 +20,12 @@ _SCORED_BYTES = 2**23
 _STREAM_WEIGHT = 3.0
 # They keep this share of that however well the task pays, so that a first reward does not end the search for others.
 _STREAM_FLOOR = 1 / 30
-# An off-policy learner's largest task reward. It must stand well clear of the noise in the learner's values.
-_OFF_POLICY_SIZE = 10.0
-_W = 0.03
-_RN = True
-_UNPAID = 1/3
-_CAP = 3
+# Off-policy, whatever leads must stand clear of the noise in the learner's values. Until the task first pays, that is
+# the bonus, and the task's costs are a small share of it. From then on, a goal outweighs an episode's whole bonus.
+_SEARCH_WEIGHT, _SEARCH_COST_SHARE = 0.3, 0.02
+_PAID_WEIGHT, _PAID_TASK_SIZE = 0.03, 10.0
+# A state may be worth this many times the mean bonus, earned for ever.
+_BONUS_HEADROOM = 3
 _USUAL_GAMMA = 0.99
 
 
@@ -62,7 +62,7 @@ class IntrinsicReward(Assembly):
             if self.critic is not None:
                 default, strength = _STREAM_WEIGHT, _STREAM_FLOOR + (1 - _STREAM_FLOOR) * strength
             elif self._is_replayed:
-                default = _W
+                default = _PAID_WEIGHT if self.task.yielding.has_paid else _SEARCH_WEIGHT
             default *= strength
         return self.weighting(default, self._progress())
 
@@ -86,12 +86,14 @@ class IntrinsicReward(Assembly):
         """A value that no state exceeds."""
         assert self.task is not None
         best = self.task.reward.best_value(self.gamma) * self._task_size(self.task)
-        return best + _CAP * self.weight / max(1 - self.gamma, 1e-9)
+        return best + _BONUS_HEADROOM * self.weight / max(1 - self.gamma, 1e-9)
 
     def _task_size(self, task: TaskModel) -> float:
         if not self._is_replayed:
             return 1.0
-        return _OFF_POLICY_SIZE if task.yielding.has_paid else min(_OFF_POLICY_SIZE, _W * _UNPAID / task.yielding.strength)
+        if task.yielding.has_paid:
+            return _PAID_TASK_SIZE
+        return min(_PAID_TASK_SIZE, _SEARCH_WEIGHT * _SEARCH_COST_SHARE / task.yielding.strength**2)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
@@ -158,18 +160,19 @@ class IntrinsicReward(Assembly):
         return Collected(rewards, scaled, batch.episodic, scores, task, paid)
 
     def note_episodes(self, infos: Sequence[dict[str, Any]], dones: np.ndarray) -> None:
-        """Log the returns that a monitor reports, where there is one: it sees whole games where the learner sees lives."""
+        """Log the returns that a monitor reports, if any: it sees whole games where the learner sees lives."""
         for env in dones.nonzero()[0].tolist():
             if "episode" in infos[env]:
                 self._statistics.note_monitored(float(infos[env]["episode"]["r"]))
 
     def rescore(self, batch: Transitions) -> np.ndarray:
-        """The reward that replayed transitions earn now. It changes nothing."""
+        """The reward that replayed transitions earn now. The bonus learns nothing from them."""
         weight = self.weight
         if weight == 0 or self.steps <= self.options.warmup:
             return np.zeros(len(batch))
         scores = self._score(batch)
-        if self._is_replayed and _RN:
+        if self._is_replayed:
+            # Old steps score lower than new ones, and the weight is to be the mean of what the learner gets.
             self._scaling.update(scores[:, None])
         return weight * self._scaling(scores)
 

@@ -106,7 +106,7 @@ class TaskReward(Stateful):
         if len(rewards) < 4 * inputs.shape[1] or np.mean(np.abs(rewards - median) <= self._tolerance) > 0.98:
             return
         spread = np.abs(rewards - median)
-        weights = np.ones(len(rewards))
+        weights: np.ndarray = np.ones(len(rewards))
         for _ in range(30):
             costs = np.linalg.lstsq(inputs * weights[:, None], rewards * weights, rcond=1e-9)[0]
             errors = np.abs(rewards - inputs @ costs)

@@ -66,7 +66,9 @@ def test_a_grid_with_a_clock_is_counted_as_one_without():
     actions = np.random.default_rng(0).integers(4, size=(60, 100))
     places = np.zeros((60, 101, 3), np.float32)
     for step in range(100):
-        places[:, step + 1, :2] = (places[:, step, :2] + np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])[actions[:, step]]).clip(0, 11)
+        places[:, step + 1, :2] = (
+            places[:, step, :2] + np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])[actions[:, step]]
+        ).clip(0, 11)
     places[:, :, 2] = np.linspace(1, 0, 101)
     before, after, never = places[:, :-1].reshape(-1, 3), places[:, 1:].reshape(-1, 3), np.zeros(6000, bool)
     batch = Transitions(before, actions.ravel(), after, never, never)

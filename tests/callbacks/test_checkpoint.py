@@ -41,7 +41,9 @@ def test_plain_sb3_loads_the_zip_and_a_new_process_resumes_it_with_more_envs(tmp
 
 
 def test_a_checkpoint_holds_the_state_and_the_clock_of_its_moment(tmp_path):
-    small_off_policy(Counter()).learn(160, [BonusCallback("count", 0.1, fade=True), CheckpointCallback(81, str(tmp_path))])
+    small_off_policy(Counter()).learn(
+        160, [BonusCallback("count", 0.1, fade=True), CheckpointCallback(81, str(tmp_path))]
+    )
     model, callback = DQN.load(tmp_path / "rl_model_81_steps", Counter()), BonusCallback("count")
     model.learn(0, callback, reset_num_timesteps=False)
     assert callback.bonus.novelty([[3]]) == pytest.approx(17**-0.5)

@@ -65,7 +65,7 @@ def test_steps_that_never_happened_are_warned_of():
 class TwoLives(ParallelEnv):
     """One agent lives for three steps, and the other for six."""
 
-    metadata, render_mode, possible_agents = {"name": "two_lives"}, None, ["3", "6"]  # noqa: RUF012
+    metadata, render_mode, possible_agents = {"name": "two_lives"}, None, ["3", "6"]
 
     def observation_space(self, agent):
         return spaces.Box(0, 9, (1,))

@@ -68,7 +68,9 @@ def test_the_scale_of_the_rewards_changes_nothing(make, attach):
     plain, large = trained(1.0), trained(1024.0)
     for pair in zip(plain.policy.parameters(), large.policy.parameters(), strict=True):
         assert th.allclose(*pair, atol=1e-5)
-    assert [1024 * episode["r"] for episode in plain.ep_info_buffer] == [episode["r"] for episode in large.ep_info_buffer]
+    assert [1024 * episode["r"] for episode in plain.ep_info_buffer] == [
+        episode["r"] for episode in large.ep_info_buffer
+    ]
 
 
 def test_huge_rewards_leave_no_rounding_errors():
@@ -104,7 +106,8 @@ def test_her_learns_from_rewards_of_one_size_whatever_their_scale():
         model.learn(64, BonusCallback())
         return th.cat([sample.rewards for sample in samples]).numpy()
 
-    assert np.ptp(small := sampled(0.01)) > 1
+    small = sampled(0.01)
+    assert np.ptp(small) > 1
     np.testing.assert_allclose(sampled(100.0), small, rtol=1e-4, atol=1e-5)
 
 
@@ -216,7 +219,7 @@ def test_the_guard_gives_the_target_of_clipped_advantage_learning():
 )
 def test_each_part_can_be_switched_off(make, part):
     def trained(**options):
-        return make(make_vec_env(Corridor, 8)).learn(1280, BonusCallback(**options))
+        return make(make_vec_env(lambda: Counter(reward=0), 8)).learn(384, BonusCallback(**options))
 
     default = trained()
     assert same_weights(default, trained(**{part: True}))
