@@ -35,11 +35,24 @@ class Yard(gym.Env):
         return np.float32(self.place) / 12, float(goal - trap), goal or trap, False, {"is_success": goal}
 
 
+class YardPicture(gym.ObservationWrapper):
+    """The yard as a grey picture of 36 x 36 pixels."""
+
+    observation_space = spaces.Box(0, 255, (36, 36, 1), np.uint8)
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        picture = np.zeros((12, 12, 1), np.uint8)
+        picture[6, :10] = 100
+        picture[self.unwrapped.place] = 255
+        return picture.repeat(3, axis=0).repeat(3, axis=1)
+
+
 def multi_room() -> gym.Env:
     return MiniGridOneHotWrapper(gym.make("minigrid:MiniGrid-MultiRoom-N4-S5-v0", disable_env_checker=True))
 
 
 gym.register("Yard-v0", Yard, max_episode_steps=100)
+gym.register("YardPicture-v0", lambda: YardPicture(Yard()), max_episode_steps=100)
 gym.register("MultiRoom-v0", multi_room)
 
 

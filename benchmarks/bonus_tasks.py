@@ -9,6 +9,7 @@ from bonus_envs import RewrittenRewards, VectorView
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_explore import make_envpool_env
@@ -66,7 +67,8 @@ class Task:
         # Torch's fused Adam is the same method, and quicker on networks this small.
         adam = {"fused": True, "eps": 1e-5 if algorithm is PPO else 1e-8}
         policy = {"net_arch": settings.pop("net_arch", None), "optimizer_kwargs": adam}
-        return algorithm("MlpPolicy", env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
+        name = "CnnPolicy" if is_image_space(env.observation_space) else "MlpPolicy"
+        return algorithm(name, env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
 
 
 def minigrid(name: str, steps: int) -> Task:
@@ -93,6 +95,7 @@ TASKS = {
     "blocked_unlock": minigrid("BlockedUnlockPickup", 1_500_000),
     **YARDS,
     **{f"{name}_dqn": replace(task, learner=SMALL_DQN) for name, task in YARDS.items()},
+    "pixels": replace(YARD, env_id="gym:YardPicture-v0", steps=100_000, scale=1000, cost=1),
     "car_continuous": CAR,
     "car_continuous_drifts": replace(CAR, steps=400_000, view={"clock": 999, "drifts": 6}),
     "car_continuous_sac": replace(CAR, steps=50_000, learner=SMALL_SAC.changed(gamma=0.999, train_freq=4)),

@@ -9,12 +9,15 @@ from torch import nn
 
 from sb3_explore import _checks
 from sb3_explore.bonuses.embedding import EmbeddingBonus
-from sb3_explore.bonuses.kernel_count import default_regularization
+from sb3_explore.bonuses.kernel_count import default_regularization, with_actions
 from sb3_explore.observations.batches import Observations, batch_size, once_per_state
 from sb3_explore.observations.distances import as_columns, kernel_sums, typical_bandwidth
+from sb3_explore.observations.encoding import width
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.representations.adjacency import AdjacencySettings
+from sb3_explore.representations.networks import MLP
 from sb3_explore.state.settings import (
+    Flag,
     Kernel,
     Natural,
     NonNegative,
@@ -62,6 +65,8 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
     :param error_weight: lambda_2, likewise.
     :param prediction_decay: lambda_1 is also multiplied by t^-prediction_decay. With ``alpha``, it tracks (5.3).
     :param error_decay: The same for lambda_2.
+    :param use_actions: Estimate g(s, a) for a state and the action taken in it, as Algorithm 5.3 is written. By default
+        it is g(s') for the state reached, as in the experiments of section 5.4.
     """
 
     saved: ClassVar[Names] = ("_batch", "_bandwidth")
@@ -79,6 +84,7 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
     error_weight: Schedule = 1.0
     prediction_decay: NonNegative = 0.0
     error_decay: NonNegative = 0.0
+    use_actions: Flag = False
 
     def setup(self) -> None:
         super().setup()
@@ -86,20 +92,32 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
         self._bandwidth = 1.0
 
     def score(self, batch: Transitions) -> np.ndarray:
-        return self._novelty(batch.next_observations)
+        if not (self.use_actions and self._batch.size):
+            return self._novelty(batch.next_observations)
+        with th.no_grad():
+            estimates, targets = self._regression(batch)
+        return self._bonus(estimates.cpu().numpy(), targets)
 
     def _build(self) -> dict[str, nn.Module]:
-        return {"predictor": self._encoder(1)}
+        if not self.use_actions:
+            return {"predictor": self._encoder(1)}
+        head = MLP(self.embedding_dim + width(self.action_space), self.net_arch[-1:], 1)
+        return {"predictor": self._encoder(self.embedding_dim), "head": head}
 
     @once_per_state
     @th.no_grad()
     def _novelty(self, observations: Observations) -> np.ndarray:
         if not self._batch.size:
             return np.ones(batch_size(observations))
+        if self.use_actions:
+            return super()._novelty(observations)
         features, outputs = self._features_and_output("predictor", observations)
-        estimates, targets, t = outputs.cpu().numpy()[:, 0], self._targets(features.cpu().numpy()), self.memory.seen
-        first = _weight_at("prediction_weight", self.prediction_weight, self.prediction_decay, t)
-        second = _weight_at("error_weight", self.error_weight, self.error_decay, t)
+        return self._bonus(outputs.cpu().numpy()[:, 0], self._targets(features.cpu().numpy()))
+
+    def _bonus(self, estimates: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Equation (5.7)."""
+        first = _weight_at("prediction_weight", self.prediction_weight, self.prediction_decay, self.memory.seen)
+        second = _weight_at("error_weight", self.error_weight, self.error_decay, self.memory.seen)
         return first * estimates + second * np.abs(estimates - targets)
 
     def _train(self, steps: int, recent: Transitions | None) -> None:
@@ -108,16 +126,27 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
             # A larger B costs more, and stays for as many more steps.
             if step % max(1, self.sample_size // self.batch_size) == 0:
                 self._draw_batch()
-            states = self._trainer.minibatch(recent).next_observations
-            predictions, targets = self._estimates(states), self._state_targets(states)
+            predictions, targets = self._regression(self._trainer.minibatch(recent))
             loss = nn.functional.mse_loss(predictions, predictions.new_tensor(targets))
             self._trainer.descend("regression_loss", loss)
         self._draw_batch()
 
+    def _regression(self, batch: Transitions) -> tuple[th.Tensor, np.ndarray]:
+        """g and its target, for each transition."""
+        if not self.use_actions:
+            return self._estimates(batch.next_observations), self._state_targets(batch.next_observations)
+        states = self._networks["predictor"](self._inputs(batch.observations))
+        estimates = self._networks["head"](th.cat([states, self._actions(batch)], dim=1))[:, 0]
+        return estimates, self._targets(self._pairs(self.embed(batch.observations), batch))
+
+    def _pairs(self, points: np.ndarray, batch: Transitions) -> np.ndarray:
+        return with_actions(points, self.action_space, batch.actions, self._bandwidth)
+
     def _draw_batch(self) -> None:
-        points = self.embed(self.memory.sample(self.sample_size).next_observations)
+        sample = self.memory.sample(self.sample_size)
+        points = self.embed(sample.observations if self.use_actions else sample.next_observations)
         self._bandwidth = self.bandwidth or _BANDWIDTH_SHARE * typical_bandwidth(points)
-        self._batch = as_columns(points / self._bandwidth)
+        self._batch = as_columns((self._pairs(points, sample) if self.use_actions else points) / self._bandwidth)
 
     @once_per_state
     def _estimates(self, observations: Observations) -> th.Tensor:

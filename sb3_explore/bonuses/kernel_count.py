@@ -31,6 +31,12 @@ def default_regularization(multiplicity: float) -> float:
     return max(1.0, multiplicity / 32)
 
 
+def with_actions(points: np.ndarray, space: spaces.Space, actions: np.ndarray, bandwidth: float) -> np.ndarray:
+    """Points for a kernel of that bandwidth over pairs of a state and an action."""
+    scale = _CONTINUOUS_ACTION_SCALE if isinstance(space, spaces.Box) else _DISCRETE_ACTION_SCALE
+    return np.concatenate([points, scale * bandwidth * encode_actions(space, actions)], 1)
+
+
 @dataclass(kw_only=True, eq=False)
 class KernelCount(AdjacencySettings, EmbeddingBonus):
     """An inverse count in which nearby states count too: (beta + the sum of the kernel over history)^-alpha.
@@ -100,8 +106,7 @@ class KernelCount(AdjacencySettings, EmbeddingBonus):
             self._pairs = as_columns(self._with_actions(points, sample))
 
     def _with_actions(self, points: np.ndarray, batch: Transitions) -> np.ndarray:
-        scale = _CONTINUOUS_ACTION_SCALE if isinstance(self.action_space, spaces.Box) else _DISCRETE_ACTION_SCALE
-        return np.concatenate([points, scale * self._bandwidth * encode_actions(self.action_space, batch.actions)], 1)
+        return with_actions(points, self.action_space, batch.actions, self._bandwidth)
 
     @once_per_state
     def _novelty(self, observations: Observations) -> np.ndarray:

@@ -116,7 +116,7 @@ class BonusReplay:
                 # Relabelled steps are paid rewards that the env may never have given.
                 self._reward.task.reward.widen(task.cpu().numpy(), discounts == 0)
             task = task.new_tensor(self._reward.task_rewards(task.double().cpu().numpy(), discounts))
-            if self._guards:
+            if self._guards and self._reward.has_paid:
                 task = task + guard(self._model, samples, discounts, self._reward.ceiling())
         return samples._replace(rewards=task + task.new_tensor(bonuses).view_as(task))
 

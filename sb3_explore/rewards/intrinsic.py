@@ -62,9 +62,14 @@ class IntrinsicReward(Assembly):
             if self.critic is not None:
                 default, strength = _STREAM_WEIGHT, _STREAM_FLOOR + (1 - _STREAM_FLOOR) * strength
             elif self._is_replayed:
-                default = _PAID_WEIGHT if self.task.yielding.has_paid else _SEARCH_WEIGHT
+                default = _PAID_WEIGHT if self.has_paid else _SEARCH_WEIGHT
             default *= strength
         return self.weighting(default, self._progress())
+
+    @property
+    def has_paid(self) -> bool:
+        """Whether the task is known to have rewarded a step."""
+        return self.task is not None and self.task.yielding.has_paid
 
     @property
     def gamma(self) -> float:
@@ -91,7 +96,7 @@ class IntrinsicReward(Assembly):
     def _task_size(self, task: TaskModel) -> float:
         if not self._is_replayed:
             return 1.0
-        if task.yielding.has_paid:
+        if self.has_paid:
             return _PAID_TASK_SIZE
         return min(_PAID_TASK_SIZE, _SEARCH_WEIGHT * _SEARCH_COST_SHARE / task.yielding.strength**2)
 
@@ -171,7 +176,7 @@ class IntrinsicReward(Assembly):
         if weight == 0 or self.steps <= self.options.warmup:
             return np.zeros(len(batch))
         scores = self._score(batch)
-        if self._is_replayed:
+        if self._is_replayed and self.has_paid:
             # Old steps score lower than new ones, and the weight is to be the mean of what the learner gets.
             self._scaling.update(scores[:, None])
         return weight * self._scaling(scores)

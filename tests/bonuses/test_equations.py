@@ -236,3 +236,13 @@ def test_product_and_sum_from_plain_data():
         bonus = attached(name, spaces.Discrete(9), **parts, **extra)
         bonus.update(path([0, 1, 1, 2, 1]))
         close(bonus.score(path([0, 1, 2, 1])), expected)
+
+
+def test_akbx_over_pairs_learns_the_inverse_root_of_each_pairs_share():
+    bonus = attached("akbx", spaces.Discrete(2), use_actions=True, representation="raw", bandwidth=0.1, error_weight=0)
+    states, actions = np.arange(1001) % 2, np.isin(np.arange(1000) % 10, [0, 1, 3]).astype(int)
+    bonus.update(path(states, actions))
+    bonus.train(300)
+    # The pairs (0, 0), (1, 0), (0, 1) and (1, 1) make up 4, 3, 1 and 2 tenths of history.
+    scores = bonus.score(path([0, 1, 0, 1, 0], [0, 0, 1, 1]))
+    np.testing.assert_allclose(scores, np.array([0.4, 0.3, 0.1, 0.2]) ** -0.5, rtol=0.1)
