@@ -4,14 +4,17 @@
 
 A method is "none", a bonus's name, BonusCallback's arguments in YAML ("{bonus: rnd, weight: 0.3}"), "wrapper:NAME"
 for a wrapper on each env, "vec_wrapper:NAME", or "rlexplore:CLASS". Results are kept in the folder, so an interrupted
-call resumes.
+call resumes. With --publish they go into the manual's tables and curves. Without --tasks, every task is run.
 """
 
 import argparse
+import re
+import warnings
 from functools import partial
 from itertools import groupby, product
 from typing import Any
 
+import bonus_report
 import numpy as np
 import torch as th
 import yaml
@@ -19,6 +22,7 @@ from bonus_tasks import TASKS, Task
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import BonusCallback, BonusWrapper, VecBonusWrapper
+from sb3_explore.diagnosis import ExplorationWarning
 from sb3_explore.experiments.runner import run_jobs
 
 
@@ -63,7 +67,10 @@ def train(task: str, method: str, steps: int, seed: int) -> dict[str, Any]:
         callbacks.append(RLeXploreCallback(name, lambda: setting.make_env(seed).envs[0]))
     elif kind not in ("none", "wrapper"):
         callbacks.append(BonusCallback(**yaml.safe_load(method)) if kind.startswith("{") else BonusCallback(method))
-    model = setting.make_model(env, seed).learn(steps, callbacks)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ExplorationWarning)
+        model = setting.make_model(env, seed).learn(steps, callbacks)
+    warned = " ".join(str(each.message) for each in caught if each.category is ExplorationWarning)
 
     times, outcomes = np.array(episodes.rows).T
     # The mean of the episodes that end in each twentieth of training; one with none repeats the one before.
@@ -74,6 +81,7 @@ def train(task: str, method: str, steps: int, seed: int) -> dict[str, Any]:
         "greedy": greedy_outcome(setting, model, seed),
         "mean": np.mean(curve),
         "curve": curve,
+        "warnings": re.findall(r"\[(\w+)\]", warned),
     }
 
 
@@ -92,19 +100,23 @@ def report(records: list[dict[str, Any]], curves: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, required=True)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--methods", nargs="+", default=["none", "recipe"])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 105))
     parser.add_argument("--steps", type=int, help="instead of each task's own budget")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--folder", default="results/bonus_learning")
     parser.add_argument("--curves", action="store_true", help="also print the return over training")
+    parser.add_argument("--publish", action="store_true", help="store the results, and write them into the manual")
     args = parser.parse_args()
     jobs = [
         {"task": task, "method": method, "steps": args.steps or TASKS[task].steps, "seed": seed}
         for task, method, seed in product(args.tasks, args.methods, args.seeds)
     ]
-    report(run_jobs(train, jobs, args.folder, n_jobs=args.jobs), args.curves)
+    report(records := run_jobs(train, jobs, args.folder, n_jobs=args.jobs), args.curves)
+    if args.publish:
+        bonus_report.store(records)
+        bonus_report.main()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,99 @@
+"""Writes the manual's tables and learning curves from the runs that are stored in `results.csv`.
+
+    python benchmarks/bonus_report.py
+
+A table stands in a page between `<!-- results: METHOD ... on TASK ... -->` and `<!-- end -->`. A task "*" means all
+that the first method was run on.
+"""
+
+import csv
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "benchmarks" / "results.csv"
+PAGES = [ROOT / "README.md", ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "choosing.md"]
+TABLE = re.compile(r"(<!-- results: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+KEY = ("task", "method", "steps", "seed")
+Run = dict[str, Any]
+
+
+def stored() -> list[Run]:
+    with RESULTS.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def store(records: list[dict[str, Any]]) -> None:
+    """Add finished runs, each in the place of an earlier one with the same settings."""
+    runs = {tuple(run[name] for name in KEY): run for run in stored()}
+    for record in records:
+        if result := record["result"]:
+            run = {name: str(record["settings"][name]) for name in KEY}
+            run |= {name: f"{result[name]:.4g}" for name in ("final", "greedy", "mean")}
+            run |= {"warnings": " ".join(result["warnings"]), "curve": " ".join(f"{x:.3g}" for x in result["curve"])}
+            runs[tuple(run[name] for name in KEY)] = run
+    with RESULTS.open("w", newline="") as file:
+        writer = csv.DictWriter(file, [*KEY, "final", "greedy", "mean", "warnings", "curve"], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(runs[key] for key in sorted(runs))
+
+
+def chosen(runs: list[Run], **wanted: str) -> list[Run]:
+    return [run for run in runs if wanted.items() <= run.items()]
+
+
+def cell(runs: list[Run], figure: str) -> str:
+    values = [float(run[figure]) for run in runs]
+    digits = 2 if max(map(abs, values), default=0) < 2 else 1 if max(map(abs, values)) < 100 else 0
+    return "; ".join(f"{round(value, digits) + 0:.{digits}f}" for value in values) or "not run"
+
+
+def table(runs: list[Run], request: str) -> str:
+    """A row per task and budget, and a column per method; with "by method", a row per method and a column per task."""
+    columns, _, tasks = request.removesuffix(" by method").partition(" on ")
+    specs = [column.partition("@")[::2] for column in columns.split()]
+    names = sorted({run["task"] for run in chosen(runs, method=specs[0][0])}) if tasks == "*" else tasks.split()
+    labels = [{"none": "No bonus"}.get(method, f"`{method}`") + f", {figure}" * bool(figure) for method, figure in specs]
+    rows = [["Task and steps", *labels]]
+    for task in names:
+        own = [run for run in chosen(runs, task=task) if run["method"] in dict(specs).keys() - {"none"}]
+        for steps in sorted({run["steps"] for run in own}, key=int):
+            cells = [cell(chosen(runs, task=task, steps=steps, method=name), each or "final") for name, each in specs]
+            rows.append([f"`{task}`, {int(steps):,}", *cells])
+    if request.endswith(" by method"):
+        rows = [list(row) for row in zip(*rows, strict=True)]
+        rows[0][0] = "Method"
+    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
+
+
+def filled(page: str, runs: list[Run]) -> str:
+    return TABLE.sub(lambda match: f"{match[1]}\n{table(runs, match[2])}\n{match[3]}", page)
+
+
+def curves(runs: list[Run]) -> Figure:
+    panels = sorted({(run["task"], run["steps"]) for run in chosen(runs, method="recipe")})
+    n_rows = -(-len(panels) // 4)
+    figure = Figure(figsize=(12, 2.3 * n_rows), layout="constrained")
+    for index, (task, steps) in enumerate(panels):
+        axes = figure.add_subplot(n_rows, 4, index + 1, title=task)
+        for method, colour in (("none", "grey"), ("recipe", "tab:blue")):
+            for run in chosen(runs, task=task, steps=steps, method=method):
+                curve = np.array(run["curve"].split(), float)
+                axes.plot(np.arange(1, len(curve) + 1) * int(steps) / len(curve) / 1000, curve, colour, linewidth=1)
+    figure.supxlabel("thousands of steps; a line per seed, blue with BonusCallback() and grey without")
+    return figure
+
+
+def main() -> None:
+    runs = stored()
+    for page in PAGES:
+        page.write_text(filled(page.read_text(), runs))
+    curves(runs).savefig(ROOT / "docs" / "img" / "learning.png", dpi=80)
+
+
+if __name__ == "__main__":
+    main()
