@@ -30,6 +30,13 @@ def distractions(played: Play, coordinates: Coordinates, rng: np.random.Generato
     if not len(varying := np.flatnonzero((after != before[0]).any(axis=0) | (before != before[0]).any(axis=0))):
         return []
     before, after, times = before[:, varying], after[:, varying], played.times[played.rows]
+    measured, starts = ~(coordinates.discrete | coordinates.pixels)[varying], times == 0
+    # No step leads to an episode's first observation, so it is judged against its successor.
+    values = np.vstack([after, before[starts]])[:, measured]
+    far = outliers(np.vstack([before, after[starts]])[:, measured], values)
+    # Outliers would swamp the correlations that show what the agent influences.
+    limits = values.min(axis=0, where=~far, initial=np.inf), values.max(axis=0, where=~far, initial=-np.inf)
+    before[:, measured], after[:, measured] = before[:, measured].clip(*limits), after[:, measured].clip(*limits)
     rows = rng.permutation(len(batch))[: max(2048, _JUDGED_NUMBERS // len(varying))]
     roles = find_roles(before[rows], encode_actions(played.action_space, batch.actions[rows]), after[rows])
     clocks = roles.clock | _follow_the_time(before, after, times)
@@ -57,11 +64,7 @@ def distractions(played: Play, coordinates: Coordinates, rng: np.random.Generato
     ]:
         if found.any():
             findings.append(Finding(kind, f"{listed(list(names[found]))} {text}.", remedy, tuple(names[found])))
-    measured = ~(coordinates.discrete | coordinates.pixels)[varying]
-    # No step leads to an episode's first observation, so it is judged against its successor.
-    starts = times == 0
-    sides = np.vstack([before, after[starts]])[:, measured], np.vstack([after, before[starts]])[:, measured]
-    return findings + _outliers(*sides, names[measured])
+    return findings + _outliers(values, far, names[measured])
 
 
 def _follow_the_time(before: np.ndarray, after: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -101,8 +104,7 @@ def _follows_the_state(batch: Transitions, before: np.ndarray, after: np.ndarray
     return len(gains) >= 50 and gains.mean() > max(0.05, 4 * gains.std() / len(gains) ** 0.5)
 
 
-def _outliers(before: np.ndarray, after: np.ndarray, names: np.ndarray) -> list[Finding]:
-    far = outliers(before, after)
+def _outliers(after: np.ndarray, far: np.ndarray, names: np.ndarray) -> list[Finding]:
     if not len(columns := np.flatnonzero(far.any(axis=0))):
         return []
     values, first = after[:, columns[0]], far[:, columns[0]]

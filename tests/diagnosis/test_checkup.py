@@ -56,6 +56,11 @@ def test_the_last_action_and_a_scrambled_state_are_not_noise():
         assert kinds(diagnose(Room(extra), 1000, seed=0)) == {"no_reward"}
 
 
+def test_repeated_outliers_do_not_make_a_position_look_like_noise():
+    env = Room(lambda env: 999 if env.total % 100 == 70 else env.position[0] / 2, slip=0.1)
+    assert kinds(diagnose(env, 1000, seed=0)) == {"no_reward", "outlier"}
+
+
 def test_the_advice_gives_the_argument_that_hides_a_clock():
     env = Room(lambda env: env.time)
     assert "feature_fn=lambda obs: obs[:, 0:2]" in diagnose(env, 300, 0).findings[-1].advice
