@@ -166,9 +166,11 @@ def _diagnose(options: argparse.Namespace) -> None:
 
     with make_env(options.env, kwargs, wrappers) as env:
         report = diagnose(env, options.steps, options.seed, coordinates=axes)
-    print(report)
-    if options.html is not None:
-        report.save(options.html)
+    try:
+        if options.html is not None:
+            report.save(options.html)
+    finally:
+        print(report)
 
 
 def _list(options: argparse.Namespace) -> None:

@@ -120,7 +120,7 @@ def _grid(
         points = after[:, columns].astype(np.float64)
         usual = np.asarray(~outliers(before[:, columns].astype(np.float64), points).any(axis=1))
     else:
-        names, points = ["first principal component", "second principal component"], _components(after)
+        names, points = ["first principal component", "second principal component"], _components(before, after)
         usual = np.ones(len(points), bool)
     if points.shape[1] == 1:
         names, points = [names[0], ""], np.column_stack([points, np.zeros(len(points))])
@@ -144,8 +144,12 @@ def _slowest(before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> list
     return sorted(ranked[:1] + unlike[:1])
 
 
-def _components(points: np.ndarray) -> np.ndarray:
-    centred = points[:, np.argsort(-points[:: 1 + len(points) // 512].var(axis=0))[:_COMPONENT_INPUTS]]
+def _components(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The first two, of the coordinates that vary most. A clock would take one for itself, so it is left out."""
+    rows = np.s_[:: 1 + len(after) // 512]
+    ticks = np.abs(np.sign(after[rows] - before[rows]).mean(axis=0)) > 0.9
+    ranked = np.argsort(-after[rows].var(axis=0))
+    centred = after[:, (ranked[~ticks[ranked]] if (~ticks).sum() > 1 else ranked)[:_COMPONENT_INPUTS]]
     centred = centred - centred.mean(axis=0)
     directions = np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
     # An eigenvector's sign is arbitrary. Fixing it keeps a run's maps from flipping.

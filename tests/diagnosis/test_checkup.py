@@ -93,6 +93,15 @@ def test_images_give_frames(steps):
     assert "The most novel frames" in report.html()
 
 
+def test_a_clock_does_not_become_an_axis_of_a_wide_observations_map():
+    def visits(clock):
+        env = Room(lambda env: clock * env.time)
+        wide = declared(env, spaces.Box(0, 50, (81,)), lambda obs: np.float32([*obs[:2].repeat(40), obs[2]]))
+        return diagnose(wide, 300, seed=0).pictures[0].values
+
+    np.testing.assert_array_equal(visits(clock=1), visits(clock=0))
+
+
 @pytest.mark.parametrize("observation", [None, "text", [[1], [2, 3]], {"position": np.zeros(2)}])
 @pytest.mark.parametrize("space", [spaces.Box(0, 1, (2,)), spaces.Dict(x=spaces.Discrete(2))])
 def test_unreadable_observations_are_a_finding(space, observation):
