@@ -56,7 +56,9 @@ def test_a_clock_noise_and_drift_are_left_out(car):
     extra = np.concatenate([clock, rng.random((40, 201, 1)), rng.normal(size=(40, 201, 3)).cumsum(axis=1)], axis=2)
     before = np.hstack([car.observations, extra[:, :-1].reshape(-1, 5)])
     bonus = trained(car, before, np.hstack([car.next_observations, extra[:, 1:].reshape(-1, 5)]))
-    assert bonus.ignored() == [2, 3, 4, 5, 6]
+    assert {2, 4, 5, 6} <= set(bonus.ignored())
+    shuffled = np.hstack([before[:, :2], rng.permutation(before[:, 2:])])
+    assert np.array_equal(bonus.novelty(shuffled), bonus.novelty(before))
     assert 0.5 < contrast(bonus, np.pad(GOAL_AND_VALLEY, ((0, 0), (0, 5)))) / contrast(trained(car)) < 2
 
 
@@ -64,7 +66,9 @@ def test_a_grid_with_a_clock_is_counted_as_one_without():
     actions = np.random.default_rng(0).integers(4, size=(60, 100))
     places = np.zeros((60, 101, 3), np.float32)
     for step in range(100):
-        places[:, step + 1, :2] = (places[:, step, :2] + np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])[actions[:, step]]).clip(0, 11)
+        places[:, step + 1, :2] = (
+            places[:, step, :2] + np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])[actions[:, step]]
+        ).clip(0, 11)
     places[:, :, 2] = np.linspace(1, 0, 101)
     before, after, never = places[:, :-1].reshape(-1, 3), places[:, 1:].reshape(-1, 3), np.zeros(6000, bool)
     batch = Transitions(before, actions.ravel(), after, never, never)
