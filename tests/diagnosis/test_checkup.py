@@ -94,12 +94,9 @@ def test_images_give_frames(steps):
 
 
 def test_a_clock_does_not_become_an_axis_of_a_wide_observations_map():
-    def visits(clock):
-        env = Room(lambda env: clock * env.time)
-        wide = declared(env, spaces.Box(0, 50, (81,)), lambda obs: np.float32([*obs[:2].repeat(40), obs[2]]))
-        return diagnose(wide, 300, seed=0).pictures[0].values
-
-    np.testing.assert_array_equal(visits(clock=1), visits(clock=0))
+    env = Room(lambda env: env.time, size=3)
+    wide = declared(env, spaces.Box(0, 50, (81,)), lambda obs: np.float32([*obs[:2].repeat(40), obs[2]]))
+    assert np.isfinite(diagnose(wide, 300, seed=0).pictures[0].values).sum() == 3 * 3
 
 
 @pytest.mark.parametrize("observation", [None, "text", [[1], [2, 3]], {"position": np.zeros(2)}])
