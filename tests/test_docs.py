@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.vec_env import SubprocVecEnv
 
 import sb3_explore
 from sb3_explore.bonuses import bonus_names, registry
+from sb3_explore.diagnosis import checkup
 from sb3_explore.experiments.demo import run_demo
 
 ROOT = Path(__file__).parents[1]
@@ -35,6 +37,9 @@ def short_runs(monkeypatch, tmp_path):
         )
 
     monkeypatch.setattr(BaseAlgorithm, "_setup_learn", capped)
+    monkeypatch.setattr(checkup, "_STEPS", MAX_STEPS)
+    # A forked worker need not import torch again. The envs' own tests cover the other ways of starting one.
+    monkeypatch.setattr(SubprocVecEnv.__init__, "__defaults__", ("fork",))
     monkeypatch.setattr(registry, "_BONUSES", dict(registry._BONUSES))
     monkeypatch.chdir(tmp_path)
     return budgets
@@ -86,7 +91,7 @@ def _is_exported(path):
 def test_the_tutorial_quotes_the_report_that_its_env_gets():
     page, namespace = (ROOT / "docs" / "tutorial.md").read_text(), {}
     exec(SAMPLE.search(page)[1], namespace)
-    report = str(sb3_explore.diagnose(namespace["Warehouse"](), seed=0)).splitlines()
+    report = str(sb3_explore.diagnose(namespace["Warehouse"](), 20_000, seed=0)).splitlines()
     quoted = re.search(r"```text\n(.*?)```", page, re.DOTALL)[1].splitlines()
     assert [line for line in quoted if line not in report] == []
 
