@@ -56,6 +56,11 @@ def test_the_last_action_and_a_scrambled_state_are_not_noise():
         assert kinds(diagnose(Room(extra), 1000, seed=0)) == {"no_reward"}
 
 
+def test_repeated_outliers_do_not_make_a_position_look_like_noise():
+    env = Room(lambda env: 999 if env.total % 100 == 70 else env.position[0] / 2, slip=0.1)
+    assert kinds(diagnose(env, 1000, seed=0)) == {"no_reward", "outlier"}
+
+
 def test_the_advice_gives_the_argument_that_hides_a_clock():
     env = Room(lambda env: env.time)
     assert "feature_fn=lambda obs: obs[:, 0:2]" in diagnose(env, 300, 0).findings[-1].advice
@@ -86,6 +91,12 @@ def test_images_give_frames(steps):
     report = diagnose(Screen(Room()), steps, seed=0)
     assert kinds(report) == {"no_reward"}
     assert "The most novel frames" in report.html()
+
+
+def test_a_clock_does_not_become_an_axis_of_a_wide_observations_map():
+    env = Room(lambda env: env.time, size=3)
+    wide = declared(env, spaces.Box(0, 50, (81,)), lambda obs: np.float32([*obs[:2].repeat(40), obs[2]]))
+    assert np.isfinite(diagnose(wide, 300, seed=0).pictures[0].values).sum() == 3 * 3
 
 
 @pytest.mark.parametrize("observation", [None, "text", [[1], [2, 3]], {"position": np.zeros(2)}])
