@@ -32,8 +32,8 @@ class BonusCallback(BaseCallback):
 
     :param bonus: A registered name, a dotted path, ``{name: kwargs}``, a class or an instance. By default the one
         that the model was saved with, or else the recipe.
-    :param weight: A number, an SB3 schedule or ``"bandit"``: the learner is then paid task + weight x bonus. By default
-        the weight is automatic: it does not depend on the task's units, and falls as the task starts to pay.
+    :param weight: A number, an SB3 schedule or ``"bandit"``: the learner then gets task + weight x bonus. By default
+        the weight is automatic: it does not depend on the task's units, and falls as more episodes are rewarded.
     :param bonus_kwargs: Arguments for the bonus's constructor.
     :param replay: For off-policy learners: ``"rescore"`` samples with the bonus as it is now, or use the value
         ``"stored"`` at collection. The weight is the current one either way.
@@ -44,13 +44,13 @@ class BonusCallback(BaseCallback):
         are. By default the bonus's own.
     :param fade: The shares of training (start, end) between which the weight falls to zero. True means (0.5, 0.9).
     :param total_timesteps: The length of the whole training, over all calls of ``learn``, for a weight that fades.
-    :param warmup: The number of first steps in which the bonus learns but pays nothing.
+    :param warmup: The number of first steps in which the bonus learns but adds nothing.
     :param observation_keys: The keys of a Dict observation that the bonus sees.
     :param feature_fn: Maps a batch of observations to the array that the bonus sees. A dotted path works too.
     :param seed: By default derived from the model's seed.
     :param critic: Give the bonus a critic of its own, with an on-policy learner. ``weight`` is then the size of its
         advantages beside the task's. This and the next three are on by default, unless a weight is stated.
-    :param rehearse: Imitate the rare episodes that the task paid, with PPO, A2C and MaskablePPO.
+    :param rehearse: Imitate the rare episodes that the task rewarded, with PPO, A2C and MaskablePPO.
     :param lasting_actions: Let random actions last for several steps, in as many episodes as that finds more in.
     :param guard_values: Keep the values of DQN and QR-DQN within what the rewards allow, and widen the gaps between
         them. It needs an automatic weight.

@@ -121,9 +121,10 @@ def find_roles(before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> Ro
 
 
 def _winsorized(values: np.ndarray) -> np.ndarray:
-    """Without the two most extreme values on each side, which one faulty observation can make."""
-    ends = np.partition(values, [min(2, len(values) - 1), max(0, len(values) - 3)], axis=0)
-    return np.clip(values, ends[min(2, len(values) - 1)], ends[max(0, len(values) - 3)])
+    """Without the most extreme hundredth of the values on each side, which faulty observations can make."""
+    cut = min(max(2, len(values) // 100), (len(values) - 1) // 2)
+    ends = np.partition(values, [cut, len(values) - 1 - cut], axis=0)
+    return np.clip(values, ends[cut], ends[-1 - cut])
 
 
 def _standardized(values: np.ndarray) -> np.ndarray:

@@ -23,28 +23,41 @@ class TaskReward(Stateful):
     largest size seen.
     """
 
-    saved = ("usual", "_costs", "_ranges", "_first_inputs", "_first_rewards", "_tolerance", "_is_earned")
+    saved = (
+        "usual", "has_paid", "_costs", "_ranges", "_first_inputs", "_first_rewards", "_first_ends", "_tolerance",
+        "_is_earned",
+    )  # fmt: skip
 
     def __init__(self, action_space: spaces.Space) -> None:
         self._action_space = action_space
         #: The median reward of the first steps, or 0 if that is common among them.
         self.usual = 0.0
+        #: Whether any step has brought something that the agent should want again.
+        self.has_paid = False
         self._costs = np.zeros(0)
         # The least and the greatest reward of the steps that did not terminate, and of those that did.
         self._ranges = np.array([[np.inf, -np.inf]] * 2)
         self._first_inputs, self._first_rewards = np.zeros((0, 0), np.float32), np.zeros(0)
+        self._first_ends = np.zeros(0, bool)
         self._tolerance = 0.0
         self._is_earned = False
 
-    def update(self, batch: Transitions, rewards: np.ndarray) -> None:
-        """Take in new steps and what the env paid for them."""
+    def update(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
+        """Take in new steps and the env's rewards for them. Returns what ``pays`` says of them."""
         self.widen(rewards, batch.terminated)
         if (known := len(self._first_rewards)) < _FIRST_STEPS:
             inputs = self._inputs(batch.actions)[:_FIRST_STEPS].astype(np.float32)
             self._first_inputs = np.concatenate([self._first_inputs, inputs]) if known else inputs
             self._first_rewards = np.concatenate([self._first_rewards, rewards[:_FIRST_STEPS]])
+            self._first_ends = np.concatenate([self._first_ends, batch.terminated[:_FIRST_STEPS]])
             if len(self._first_rewards).bit_length() > known.bit_length():
                 self._fit()
+                # What stood out among a few steps may be usual among more.
+                expected = self._first_inputs @ self._costs if len(self._costs) else self.usual
+                self.has_paid = bool(self._pays(self._first_rewards, expected, self._first_ends).any())
+        pays = self.pays(batch, rewards)
+        self.has_paid |= bool(pays.any())
+        return pays
 
     def widen(self, rewards: np.ndarray, terminated: np.ndarray) -> None:
         """Take in rewards for their size alone."""
@@ -73,14 +86,22 @@ class TaskReward(Stateful):
 
     def surprises(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """What each step paid beyond what its action alone explains, and exactly 0 where that is nothing."""
-        rest = rewards - (self._inputs(batch.actions) @ self._costs if len(self._costs) else self.usual)
-        return np.where(np.abs(rest) > self._tolerance, rest, 0)
+        return self._beyond(rewards, self._expected(batch))
 
     def pays(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """Whether each step brought something that the agent should want again."""
-        surprises = self.surprises(batch, rewards)
+        return self._pays(rewards, self._expected(batch), batch.terminated)
+
+    def _expected(self, batch: Transitions) -> np.ndarray | float:
+        return self._inputs(batch.actions) @ self._costs if len(self._costs) else self.usual
+
+    def _beyond(self, rewards: np.ndarray, expected: np.ndarray | float) -> np.ndarray:
+        return np.where(np.abs(rewards - expected) > self._tolerance, rewards - expected, 0)
+
+    def _pays(self, rewards: np.ndarray, expected: np.ndarray | float, terminated: np.ndarray) -> np.ndarray:
+        surprises = self._beyond(rewards, expected)
         # Under a step cost, ending the episode is a gain, unless it is punished. Under a wage, staying alive is.
-        escapes = batch.terminated & (self.usual < -self._tolerance) & (surprises == 0)
+        escapes = terminated & (self.usual < -self._tolerance) & (surprises == 0)
         wage = self._is_earned or (self.usual > self._tolerance and np.isfinite(self._ranges[1, 0]))
         return (surprises > 0) | escapes | (wage & (rewards > 0))
 

@@ -24,6 +24,6 @@ class TaskModel(Stateful):
 
     def update(self, batch: Transitions, rewards: np.ndarray, gamma: float) -> np.ndarray:
         """Take in new steps and the env's rewards. Returns whether each step's episode has been paid so far."""
-        self.reward.update(batch, rewards)
+        pays = self.reward.update(batch, rewards)
         ends = batch.terminated | batch.truncated
-        return self.yielding.update(self.reward.pays(batch, rewards), ends, self.reward.size(gamma) > 0)
+        return self.yielding.update(pays, ends, self.reward.size(gamma) > 0)

@@ -27,11 +27,9 @@ def _finish(running: np.ndarray, pays: np.ndarray, ends: np.ndarray) -> np.ndarr
 class Yielding(Stateful):
     """Follows the share p of recent episodes that the task paid. The bonus keeps (1 - p)^4 of its strength."""
 
-    saved = ("has_paid", "_recent", "_steps_with_signal")
+    saved = ("_recent", "_steps_with_signal")
 
     def __init__(self) -> None:
-        #: Whether the task has ever paid.
-        self.has_paid = False
         self._recent: list[bool] = []
         self._steps_with_signal = 0
         self.start_episodes(1)
@@ -55,7 +53,6 @@ class Yielding(Stateful):
         """Take in rows that go through the envs, step after step. Returns whether each one's episode has been paid."""
         paid = _finish(self._running, pays, ends)
         self._recent = [*self._recent, *paid[ends].tolist()][-_WINDOW:]
-        self.has_paid |= bool(pays.any())
         # Each pay renews the patience.
         self._steps_with_signal = 0 if pays.any() else self._steps_with_signal + has_signal * len(pays)
         return paid

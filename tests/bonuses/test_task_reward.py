@@ -75,3 +75,13 @@ def test_the_bonus_yields_with_the_share_of_rewarded_episodes_and_comes_back():
     for share in (0, 0.5, 1, 0):
         yielding.update(np.arange(64) < 64 * share, ends, has_signal=False)
         assert yielding.strength == (1 - share) ** 4
+
+
+def test_a_free_step_after_a_few_costly_ones_is_no_reward():
+    task, rewards = TaskReward(TWO), np.where(np.random.default_rng(0).random(200) < 0.5, -0.01, 0)
+    rewards[:4] = -0.01
+    for reward in rewards:
+        task.update(steps(np.zeros(1, int), np.zeros(1, bool)), np.array([reward]))
+    assert not task.has_paid
+    task.update(steps(np.zeros(1, int), np.zeros(1, bool)), np.ones(1))
+    assert task.has_paid
