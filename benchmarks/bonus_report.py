@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results.csv"
-PAGES = [ROOT / "README.md", ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "choosing.md"]
+PAGES = [ROOT / "README.md", ROOT / "docs" / "benchmarks.md"]
 TABLE = re.compile(r"(<!-- results: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 KEY = ("task", "method", "steps", "seed")
 Run = dict[str, Any]
@@ -60,8 +60,8 @@ def table(runs: list[Run], request: str) -> str:
     labels = [{"none": "No bonus"}.get(method, f"`{method}`") + f", {figure}" * bool(figure) for method, figure in specs]
     rows = [["Task and steps", *labels]]
     for task in names:
-        own = [run for run in chosen(runs, task=task) if run["method"] in dict(specs).keys() - {"none"}]
-        for steps in sorted({run["steps"] for run in own}, key=int):
+        lead = next(method for method, _ in specs if method != "none")
+        for steps in sorted({run["steps"] for run in chosen(runs, task=task, method=lead)}, key=int):
             cells = [cell(chosen(runs, task=task, steps=steps, method=name), each or "final") for name, each in specs]
             rows.append([f"`{task}`, {int(steps):,}", *cells])
     if request.endswith(" by method"):

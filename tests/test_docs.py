@@ -100,3 +100,10 @@ def test_the_demo_prints_both_outcomes_and_draws_them(tmp_path, capsys):
     picture = run_demo(tmp_path / "new", steps=2048, seed=0)
     assert len(re.findall(r"saw \d+ of 233 states; return 0.0", capsys.readouterr().out)) == 2
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_manuals_tables_are_those_of_the_stored_runs():
+    report = runpy.run_path(str(ROOT / "benchmarks" / "bonus_report.py"))
+    for page in report["PAGES"]:
+        assert "<!-- results:" in page.read_text()
+        assert report["filled"](page.read_text(), report["stored"]()) == page.read_text()
