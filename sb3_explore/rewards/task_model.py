@@ -24,6 +24,9 @@ class TaskModel(Stateful):
 
     def update(self, batch: Transitions, rewards: np.ndarray, gamma: float) -> np.ndarray:
         """Take in new steps and the env's rewards. Returns whether each step's episode has been paid so far."""
+        had_paid = self.reward.has_paid
         pays = self.reward.update(batch, rewards)
+        if had_paid and not self.reward.has_paid:
+            self.yielding.forget()
         ends = batch.terminated | batch.truncated
         return self.yielding.update(pays, ends, self.reward.size(gamma) > 0)

@@ -38,6 +38,10 @@ class Yielding(Stateful):
         """Drop the unfinished episodes."""
         self._running = np.zeros(n_envs, dtype=bool)
 
+    def forget(self) -> None:
+        """Say that no episode so far was paid after all."""
+        self._recent, self._running[:] = [], False
+
     @property
     def paid_share(self) -> float:
         """p. A running episode counts from its first pay, so that a task with long episodes is heard at once."""

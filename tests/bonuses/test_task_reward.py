@@ -6,6 +6,7 @@ from gymnasium import spaces
 
 from sb3_explore import Transitions
 from sb3_explore.rewards.task import TaskReward
+from sb3_explore.rewards.task_model import TaskModel
 from sb3_explore.rewards.yielding import Yielding
 
 TWO, STEPS = spaces.Discrete(2), 1000
@@ -78,10 +79,10 @@ def test_the_bonus_yields_with_the_share_of_rewarded_episodes_and_comes_back():
 
 
 def test_a_free_step_after_a_few_costly_ones_is_no_reward():
-    task, rewards = TaskReward(TWO), np.where(np.random.default_rng(0).random(200) < 0.5, -0.01, 0)
+    task, rewards = TaskModel(TWO), np.where(np.random.default_rng(0).random(200) < 0.5, -0.01, 0)
     rewards[:4] = -0.01
     for reward in rewards:
-        task.update(steps(np.zeros(1, int), np.zeros(1, bool)), np.array([reward]))
-    assert not task.has_paid
-    task.update(steps(np.zeros(1, int), np.zeros(1, bool)), np.ones(1))
-    assert task.has_paid
+        task.update(steps(np.zeros(1, int), np.zeros(1, bool)), np.array([reward]), 0.99)
+    assert (task.reward.has_paid, task.yielding.strength > 0.99) == (False, True)
+    task.update(steps(np.zeros(1, int), np.zeros(1, bool)), np.ones(1), 0.99)
+    assert (task.reward.has_paid, task.yielding.strength) == (True, 0)
