@@ -9,6 +9,7 @@ from bonus_envs import RewrittenRewards, VectorView
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_explore import make_envpool_env
@@ -66,14 +67,17 @@ class Task:
         # Torch's fused Adam is the same method, and quicker on networks this small.
         adam = {"fused": True, "eps": 1e-5 if algorithm is PPO else 1e-8}
         policy = {"net_arch": settings.pop("net_arch", None), "optimizer_kwargs": adam}
-        return algorithm("MlpPolicy", env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
+        name = "CnnPolicy" if is_image_space(env.observation_space) else "MlpPolicy"
+        return algorithm(name, env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
 
 
-def minigrid(name: str, steps: int, **view: Any) -> Task:
-    return Task(f"MiniGrid-{name}-v0", GRID, steps, view={"minigrid": True, **view})
+def minigrid(name: str, steps: int) -> Task:
+    return Task(f"MiniGrid-{name}-v0", GRID, steps, view={"minigrid": True})
 
 
 KEY_CORRIDOR = minigrid("KeyCorridorS3R3", 400_000)
+# On the real MiniGrid, because most of EnvPool's layouts for this task have a door that opens onto a wall.
+MULTI_ROOM = Task("gym:MultiRoom-v0", GRID, 400_000)
 YARD = Task("gym:Yard-v0", GRID, 200_000, by_success=True)
 YARDS = {
     "yard": YARD,
@@ -91,6 +95,7 @@ TASKS = {
     "blocked_unlock": minigrid("BlockedUnlockPickup", 1_500_000),
     **YARDS,
     **{f"{name}_dqn": replace(task, learner=SMALL_DQN) for name, task in YARDS.items()},
+    "pixels": replace(YARD, env_id="gym:YardPicture-v0", steps=100_000, scale=1000, cost=1),
     "car_continuous": CAR,
     "car_continuous_drifts": replace(CAR, steps=400_000, view={"clock": 999, "drifts": 6}),
     "car_continuous_sac": replace(CAR, steps=50_000, learner=SMALL_SAC.changed(gamma=0.999, train_freq=4)),
@@ -102,8 +107,8 @@ TASKS = {
     "noisy_tv": Task("gym:Explore/NineRoomsNoisyTV-v0", ROOMS, 400_000),
     "noisy_coordinates": COORDINATES,
     "noisy_coordinates_high_rate": replace(COORDINATES, learner=ROOMS.changed(learning_rate=2e-3)),
-    "multi_room": minigrid("MultiRoom-N4-S5", 400_000, colours=False),
-    "noisy_multi_room": minigrid("MultiRoom-N4-S5", 800_000, colours=False, noise=0.01),
+    "multi_room": MULTI_ROOM,
+    "noisy_multi_room": replace(MULTI_ROOM, steps=800_000, view={"noise": 0.01}),
     "deep_sea": Task("gym:Explore/DeepSea-v0", DEEP_SEA_DQN, 42_000, {"size": 14}, by_success=True),
     "cart_pole": Task("CartPole-v1", CONTROL, 200_000),
     "pendulum": Task("Pendulum-v1", CONTROL, 300_000),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sb3_explore.agents.tabular import BPIUCBVI, IDS, PSRL, RFUCRL, UCBVI, UCRL2, OptQL, RFExpress
     from sb3_explore.bonuses import Bonus, Transitions, register_bonus
     from sb3_explore.callbacks import BonusCallback, BonusInfoCallback, CoverageCallback, RegretCallback
+    from sb3_explore.diagnosis import diagnose
     from sb3_explore.integration.envpool import make_envpool_env
     from sb3_explore.mdp import FiniteMDP
     from sb3_explore.planners import KBRL, MBQVI, UCT, MDPGapE, SmoothCruiser, SparseSampling
@@ -42,6 +43,7 @@ _EXPORTS = {
     "agents.tabular": ["BPIUCBVI", "IDS", "OptQL", "PSRL", "RFExpress", "RFUCRL", "UCBVI", "UCRL2"],
     "bonuses": ["Bonus", "Transitions", "register_bonus"],
     "callbacks": ["BonusCallback", "BonusInfoCallback", "CoverageCallback", "RegretCallback"],
+    "diagnosis": ["diagnose"],
     "integration.envpool": ["make_envpool_env"],
     "mdp": ["FiniteMDP"],
     "planners": ["KBRL", "MBQVI", "MDPGapE", "SmoothCruiser", "SparseSampling", "UCT"],

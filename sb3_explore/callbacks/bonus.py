@@ -13,6 +13,8 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from sb3_explore import _checks
 from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.registry import BonusSpec
+from sb3_explore.diagnosis.report import Report
+from sb3_explore.diagnosis.watch import RunWatch
 from sb3_explore.integration.checkpoint import carries_state, resume_from, save_with
 from sb3_explore.integration.feeds import OffPolicyFeed, OnPolicyFeed
 from sb3_explore.integration.lasting import LastingActions, can_last
@@ -30,8 +32,8 @@ class BonusCallback(BaseCallback):
 
     :param bonus: A registered name, a dotted path, ``{name: kwargs}``, a class or an instance. By default the one
         that the model was saved with, or else the recipe.
-    :param weight: A number, an SB3 schedule or ``"bandit"``: the learner is then paid task + weight x bonus. By default
-        the weight is automatic: it does not depend on the task's units, and falls as the task starts to pay.
+    :param weight: A number, an SB3 schedule or ``"bandit"``: the learner then gets task + weight x bonus. By default
+        the weight is automatic: it does not depend on the task's units, and falls as more episodes are rewarded.
     :param bonus_kwargs: Arguments for the bonus's constructor.
     :param replay: For off-policy learners: ``"rescore"`` samples with the bonus as it is now, or use the value
         ``"stored"`` at collection. The weight is the current one either way.
@@ -42,14 +44,16 @@ class BonusCallback(BaseCallback):
         are. By default the bonus's own.
     :param fade: The shares of training (start, end) between which the weight falls to zero. True means (0.5, 0.9).
     :param total_timesteps: The length of the whole training, over all calls of ``learn``, for a weight that fades.
-    :param warmup: The number of first steps in which the bonus learns but pays nothing.
+    :param warmup: The number of first steps in which the bonus learns but adds nothing.
     :param observation_keys: The keys of a Dict observation that the bonus sees.
     :param feature_fn: Maps a batch of observations to the array that the bonus sees. A dotted path works too.
     :param seed: By default derived from the model's seed.
     :param critic: Give the bonus a critic of its own, with an on-policy learner. ``weight`` is then the size of its
-        advantages beside the task's. This and the next two are on by default, unless a weight is stated.
-    :param rehearse: Imitate the rare episodes that the task paid, with PPO, A2C and MaskablePPO.
+        advantages beside the task's. This and the next three are on by default, unless a weight is stated.
+    :param rehearse: Imitate the rare episodes that the task rewarded, with PPO, A2C and MaskablePPO.
     :param lasting_actions: Let random actions last for several steps, in as many episodes as that finds more in.
+    :param guard_values: Keep the values of DQN and QR-DQN within what the rewards allow, and widen the gaps between
+        them. It needs an automatic weight.
     """
 
     @_checks.suggesting(SETTINGS_HINT)
@@ -72,6 +76,7 @@ class BonusCallback(BaseCallback):
         critic: bool | None = None,
         rehearse: bool | None = None,
         lasting_actions: bool | None = None,
+        guard_values: bool | None = None,
     ) -> None:
         if isinstance(bonus, dict) and isinstance(weight, dict) and "self" in bonus:
             raise TypeError("learn() was given the class BonusCallback. Add the brackets: callback=BonusCallback().")
@@ -92,7 +97,9 @@ class BonusCallback(BaseCallback):
             critic=critic,
             rehearse=rehearse,
             lasting_actions=lasting_actions,
+            guard_values=guard_values,
         )
+        self._watch = RunWatch(self._reward)
         self._feed: Any = None
         self._lasting: LastingActions | None = None
         self._trained: Any = None
@@ -101,6 +108,13 @@ class BonusCallback(BaseCallback):
     def bonus(self) -> Bonus:
         """The bonus itself."""
         return self._reward.bonus
+
+    def report(self, coordinates: Sequence[int | str] | None = None) -> Report:
+        """How the run has gone so far. Print it, or ``save`` it as a page with maps and curves.
+
+        :param coordinates: The two coordinates of the heat maps, by number or by name. By default the slowest two.
+        """
+        return self._watch.report(coordinates)
 
     def _init_callback(self) -> None:
         model = self.model
@@ -148,6 +162,7 @@ class BonusCallback(BaseCallback):
         is_same_run = self._trained == (model, model.env)
         self._trained = (model, model.env)
         self._steps.start(reward.view)
+        self._watch.start(model, continues=is_same_run and not self.locals.get("reset_num_timesteps", True))
         self._pending: list[tuple[np.ndarray, np.ndarray]] = []
         feed: Any = OffPolicyFeed if isinstance(model, OffPolicyAlgorithm) else OnPolicyFeed
         self._feed = feed(model, reward, self._steps, self._feed if is_same_run else None)
@@ -187,11 +202,13 @@ class BonusCallback(BaseCallback):
             self._lasting.remove()
         if self._reward.steps > self._steps_before:
             self._reward.flush()
+            self._watch.finish()
 
     def _collect(self) -> tuple[Transitions, Collected]:
         (task, offered), self._pending = map(np.concatenate, zip(*self._pending, strict=True)), []
         batch = self._steps.recorder.take()
         collected = self._reward.collect(batch, task, offered=offered)
+        self._watch.observe(batch, task, offered, collected)
         if self._lasting is not None:
             self._lasting.note_rollout(batch, collected)
         return batch, collected

@@ -76,6 +76,11 @@ class Assembly:
         """Whether the bonus has learnt nothing, here or elsewhere."""
         return self.bonus._untouched
 
+    @property
+    def _is_replayed(self) -> bool:
+        """Whether the automatic weight serves an off-policy learner, which does not normalise what it learns from."""
+        return self.automatic and self._off_policy
+
     def uses(self, part: str) -> bool:
         """Whether a part of the recipe that can be switched is on: as stated, or else if the weight is automatic."""
         stated = getattr(self.options, part)
@@ -109,6 +114,8 @@ class Assembly:
         child = np.random.SeedSequence(seed if self._seed is None else self._seed, spawn_key=[_SEED_STREAM])
         self._bind = partial(self._bind_to, observation_space, action_space, default_keys, child, device)
         self._off_policy, self._learner_gamma, self._takes_advantages = off_policy, gamma, takes_advantages
+        if self._is_replayed and not self.steps:
+            self._apply(self.options)
         self._bind()
 
     def state_dict(self) -> dict[str, Any]:
@@ -188,6 +195,9 @@ class Assembly:
             options.weight, has_total if self.automatic and options.fade is None else options.fade, has_total
         )
         scaling = self.bonus.default_scaling if options.scaling == "auto" else options.scaling
+        if self._is_replayed and options.scaling == "auto":
+            # A centred bonus would make ending an episode in a known place worth more than going on.
+            scaling = "mean"
         self._scaling_name, self._scaling = make_scaling(scaling)
         self.last_step = options.total_timesteps
 

@@ -1,6 +1,5 @@
 """From transitions to rewards: the one path through score, scaling and weight that all attachments share."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,15 +12,20 @@ from sb3_explore.bonuses.episodes import Episodes, EpisodicBonus
 from sb3_explore.observations.batches import leaves
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.assembly import Assembly
+from sb3_explore.rewards.task_model import TaskModel
 
 # A large rollout of images would otherwise be turned into floats all at once.
 _SCORED_BYTES = 2**23
 # With a critic of its own, the bonus's advantages start at this multiple of the task's. At 1, traps win.
 _STREAM_WEIGHT = 3.0
 # They keep this share of that however well the task pays, so that a first reward does not end the search for others.
-_STREAM_FLOOR = float(os.environ.get("FLOOR", 1 / 30))
-# An off-policy learner's largest task reward. It must stand well clear of the noise in the learner's values.
-_OFF_POLICY_SIZE = float(os.environ.get("K", 10.0))
+_STREAM_FLOOR = 1 / 30
+# Off-policy, whatever leads must stand clear of the noise in the learner's values. Until the task first pays, that is
+# the bonus, and the task's costs are a small share of it. From then on, a goal outweighs an episode's whole bonus.
+_SEARCH_WEIGHT, _SEARCH_COST_SHARE = 0.3, 0.02
+_PAID_WEIGHT, _PAID_TASK_SIZE = 0.03, 10.0
+# A state may be worth this many times the mean bonus, earned for ever.
+_BONUS_HEADROOM = 3
 _USUAL_GAMMA = 0.99
 
 
@@ -52,13 +56,20 @@ class IntrinsicReward(Assembly):
     def weight(self) -> float:
         """The current weight."""
         usual, off_policy = self._default_weights
-        default = (self._off_policy and float(os.environ.get("W", off_policy or 0))) or usual
+        default = (self._off_policy and off_policy) or usual
         if self.automatic and self.task is not None:
             strength = self.task.yielding.strength
             if self.critic is not None:
                 default, strength = _STREAM_WEIGHT, _STREAM_FLOOR + (1 - _STREAM_FLOOR) * strength
+            elif self._is_replayed:
+                default = _PAID_WEIGHT if self.has_paid else _SEARCH_WEIGHT
             default *= strength
         return self.weighting(default, self._progress())
+
+    @property
+    def has_paid(self) -> bool:
+        """Whether the task is known to have rewarded a step."""
+        return self.task is not None and self.task.reward.has_paid
 
     @property
     def gamma(self) -> float:
@@ -74,9 +85,20 @@ class IntrinsicReward(Assembly):
         """The env's rewards as the learner is to get them; see ``TaskReward.canonical``."""
         if self.task is None or not self.reshapes_task:
             return rewards
-        return self.task.reward.canonical(rewards, discounts, self.gamma) * (
-            _OFF_POLICY_SIZE if self._off_policy else 1
-        )
+        return self.task.reward.canonical(rewards, discounts, self.gamma) * self._task_size(self.task)
+
+    def ceiling(self) -> float:
+        """A value that no state exceeds."""
+        assert self.task is not None
+        best = self.task.reward.best_value(self.gamma) * self._task_size(self.task)
+        return best + _BONUS_HEADROOM * self.weight / max(1 - self.gamma, 1e-9)
+
+    def _task_size(self, task: TaskModel) -> float:
+        if not self._is_replayed:
+            return 1.0
+        if self.has_paid:
+            return _PAID_TASK_SIZE
+        return min(_PAID_TASK_SIZE, _SEARCH_WEIGHT * _SEARCH_COST_SHARE / task.yielding.strength**2)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
@@ -143,17 +165,21 @@ class IntrinsicReward(Assembly):
         return Collected(rewards, scaled, batch.episodic, scores, task, paid)
 
     def note_episodes(self, infos: Sequence[dict[str, Any]], dones: np.ndarray) -> None:
-        """Log the returns that a monitor reports, where there is one: it sees whole games where the learner sees lives."""
+        """Log the returns that a monitor reports, if any: it sees whole games where the learner sees lives."""
         for env in dones.nonzero()[0].tolist():
             if "episode" in infos[env]:
                 self._statistics.note_monitored(float(infos[env]["episode"]["r"]))
 
     def rescore(self, batch: Transitions) -> np.ndarray:
-        """The reward that replayed transitions earn now. It changes nothing."""
+        """The reward that replayed transitions earn now. The bonus learns nothing from them."""
         weight = self.weight
         if weight == 0 or self.steps <= self.options.warmup:
             return np.zeros(len(batch))
-        return weight * (self._scaling(self._score(batch)) - float(os.environ.get("C", 0)))
+        scores = self._score(batch)
+        if self._is_replayed and self.has_paid:
+            # Old steps score lower than new ones, and the weight is to be the mean of what the learner gets.
+            self._scaling.update(scores[:, None])
+        return weight * self._scaling(scores)
 
     def flush(self) -> None:
         """Let the bonus learn from the queued transitions."""

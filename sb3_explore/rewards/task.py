@@ -11,6 +11,8 @@ from sb3_explore.state.snapshots import Stateful
 _FIRST_STEPS = 2048
 # Differences under this share of a reward's size are rounding errors in single precision.
 _TOLERANCE = 1e-5
+# Where this share of the steps is free, a cost on the others is no step cost, and being spared it is no reward.
+_FREE_SHARE = 0.25
 
 
 class TaskReward(Stateful):
@@ -21,28 +23,41 @@ class TaskReward(Stateful):
     largest size seen.
     """
 
-    saved = ("usual", "_costs", "_ranges", "_first_inputs", "_first_rewards", "_tolerance", "_is_earned")
+    saved = (
+        "usual", "has_paid", "_costs", "_ranges", "_first_inputs", "_first_rewards", "_first_ends", "_tolerance",
+        "_is_earned",
+    )  # fmt: skip
 
     def __init__(self, action_space: spaces.Space) -> None:
         self._action_space = action_space
-        #: The median reward of the first steps.
+        #: The median reward of the first steps, or 0 if that is common among them.
         self.usual = 0.0
+        #: Whether any step has brought something that the agent should want again.
+        self.has_paid = False
         self._costs = np.zeros(0)
         # The least and the greatest reward of the steps that did not terminate, and of those that did.
         self._ranges = np.array([[np.inf, -np.inf]] * 2)
         self._first_inputs, self._first_rewards = np.zeros((0, 0), np.float32), np.zeros(0)
+        self._first_ends = np.zeros(0, bool)
         self._tolerance = 0.0
         self._is_earned = False
 
-    def update(self, batch: Transitions, rewards: np.ndarray) -> None:
-        """Take in new steps and what the env paid for them."""
+    def update(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
+        """Take in new steps and the env's rewards for them. Returns what ``pays`` says of them."""
         self.widen(rewards, batch.terminated)
         if (known := len(self._first_rewards)) < _FIRST_STEPS:
             inputs = self._inputs(batch.actions)[:_FIRST_STEPS].astype(np.float32)
             self._first_inputs = np.concatenate([self._first_inputs, inputs]) if known else inputs
             self._first_rewards = np.concatenate([self._first_rewards, rewards[:_FIRST_STEPS]])
+            self._first_ends = np.concatenate([self._first_ends, batch.terminated[:_FIRST_STEPS]])
             if len(self._first_rewards).bit_length() > known.bit_length():
                 self._fit()
+                # What stood out among a few steps may be usual among more.
+                expected = self._first_inputs @ self._costs if len(self._costs) else self.usual
+                self.has_paid = bool(self._pays(self._first_rewards, expected, self._first_ends).any())
+        pays = self.pays(batch, rewards)
+        self.has_paid |= bool(pays.any())
+        return pays
 
     def widen(self, rewards: np.ndarray, terminated: np.ndarray) -> None:
         """Take in rewards for their size alone."""
@@ -64,16 +79,29 @@ class TaskReward(Stateful):
         """
         return self._shifted(rewards, discounts, gamma) / (self.size(gamma) or abs(self.usual) or 1.0)
 
+    def best_value(self, gamma: float) -> float:
+        """No policy's canonical return is greater, by the rewards seen so far."""
+        step, last = self.canonical(self._ranges[:, 1], np.array([gamma, 0]), gamma)
+        return max(step / (1 - gamma), last, 0) if gamma < 1 else np.inf
+
     def surprises(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """What each step paid beyond what its action alone explains, and exactly 0 where that is nothing."""
-        rest = rewards - (self._inputs(batch.actions) @ self._costs if len(self._costs) else self.usual)
-        return np.where(np.abs(rest) > self._tolerance, rest, 0)
+        return self._beyond(rewards, self._expected(batch))
 
     def pays(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """Whether each step brought something that the agent should want again."""
-        surprises = self.surprises(batch, rewards)
+        return self._pays(rewards, self._expected(batch), batch.terminated)
+
+    def _expected(self, batch: Transitions) -> np.ndarray | float:
+        return self._inputs(batch.actions) @ self._costs if len(self._costs) else self.usual
+
+    def _beyond(self, rewards: np.ndarray, expected: np.ndarray | float) -> np.ndarray:
+        return np.where(np.abs(rewards - expected) > self._tolerance, rewards - expected, 0)
+
+    def _pays(self, rewards: np.ndarray, expected: np.ndarray | float, terminated: np.ndarray) -> np.ndarray:
+        surprises = self._beyond(rewards, expected)
         # Under a step cost, ending the episode is a gain, unless it is punished. Under a wage, staying alive is.
-        escapes = batch.terminated & (self.usual < -self._tolerance) & (surprises == 0)
+        escapes = terminated & (self.usual < -self._tolerance) & (surprises == 0)
         wage = self._is_earned or (self.usual > self._tolerance and np.isfinite(self._ranges[1, 0]))
         return (surprises > 0) | escapes | (wage & (rewards > 0))
 
@@ -92,13 +120,14 @@ class TaskReward(Stateful):
     def _fit(self) -> None:
         """Least squares on the steps that it fits best, so that a few goals or traps do not bend it."""
         inputs, rewards = self._first_inputs.astype(np.float64), self._first_rewards
-        self.usual = float(np.sort(rewards)[(len(rewards) - 1) // 2])
+        median = float(np.sort(rewards)[(len(rewards) - 1) // 2])
+        self.usual = 0.0 if np.mean(rewards == 0) >= _FREE_SHARE else median
         self._tolerance = _TOLERANCE * float(np.quantile(np.abs(rewards), 0.75))
         self._costs, self._is_earned = np.zeros(0), False
-        if len(rewards) < 4 * inputs.shape[1] or np.mean(np.abs(rewards - self.usual) <= self._tolerance) > 0.98:
+        if len(rewards) < 4 * inputs.shape[1] or np.mean(np.abs(rewards - median) <= self._tolerance) > 0.98:
             return
-        spread = np.abs(rewards - self.usual)
-        weights = np.ones(len(rewards))
+        spread = np.abs(rewards - median)
+        weights: np.ndarray = np.ones(len(rewards))
         for _ in range(30):
             costs = np.linalg.lstsq(inputs * weights[:, None], rewards * weights, rcond=1e-9)[0]
             errors = np.abs(rewards - inputs @ costs)
