@@ -57,7 +57,9 @@ def table(runs: list[Run], request: str) -> str:
     columns, _, tasks = request.removesuffix(" by method").partition(" on ")
     specs = [column.partition("@")[::2] for column in columns.split()]
     names = sorted({run["task"] for run in chosen(runs, method=specs[0][0])}) if tasks == "*" else tasks.split()
-    labels = [{"none": "No bonus"}.get(method, f"`{method}`") + f", {figure}" * bool(figure) for method, figure in specs]
+    labels = [
+        {"none": "No bonus"}.get(method, f"`{method}`") + f", {figure}" * bool(figure) for method, figure in specs
+    ]
     rows = [["Task and steps", *labels]]
     for task in names:
         lead = next(method for method, _ in specs if method != "none")

@@ -138,7 +138,9 @@ class BonusReplay:
 
     def _seal(self) -> tuple[int, int]:
         filled = slice(self.buffer.size())
-        return self.buffer.pos, zlib.crc32(self.buffer.actions[filled].data, zlib.crc32(self.buffer.rewards[filled].data))
+        return self.buffer.pos, zlib.crc32(
+            self.buffer.actions[filled].data, zlib.crc32(self.buffer.rewards[filled].data)
+        )
 
     def _work_out_terms(self) -> None:
         """Walk through the buffer, oldest row first, since some rows have no terms or those of an overwritten row."""
