@@ -7,16 +7,19 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 # The lower bounds in pyproject.toml.
 OLDEST := stable-baselines3==2.8.0 sb3-contrib==2.8.0 gymnasium==1.2.3
 
-.PHONY: demo test test-oldest lint docs install-check
+.PHONY: demo test test-learning test-oldest lint docs install-check
 
 demo: $(VENV)/.demo
 	$(ONE_THREAD) $(BIN)/sb3-explore demo
 
 test: $(VENV)/.dev
-	$(ONE_THREAD) $(BIN)/pytest -n auto -q
+	$(ONE_THREAD) $(BIN)/pytest -n auto -q -m "not learning"
+
+test-learning: $(VENV)/.dev
+	$(ONE_THREAD) $(BIN)/pytest -n auto -q -m learning
 
 test-oldest: $(VENV)/.oldest
-	$(ONE_THREAD) PYTHONPATH=$(VENV)/oldest $(BIN)/pytest -n auto -q tests/callbacks/test_bonus.py tests/callbacks/test_replay.py
+	$(ONE_THREAD) PYTHONPATH=$(VENV)/oldest $(BIN)/pytest -n auto -q tests/callbacks/test_bonus.py tests/callbacks/test_replay.py tests/callbacks/test_recipe.py -m "not learning"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -96,6 +96,7 @@ def test_the_tutorial_quotes_the_report_that_its_env_gets():
     assert [line for line in quoted if line not in report] == []
 
 
+@pytest.mark.learning
 def test_the_demo_prints_both_outcomes_and_draws_them(tmp_path, capsys):
     picture = run_demo(tmp_path / "new", steps=2048, seed=0)
     assert len(re.findall(r"saw \d+ of 233 states; return 0.0", capsys.readouterr().out)) == 2

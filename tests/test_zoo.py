@@ -24,6 +24,7 @@ print(json.dumps(outcomes))
 """
 
 
+@pytest.mark.learning
 def test_the_zoo_trains_resumes_and_plays_our_agents(tmp_path):
     river, rooms = ["--env", "Explore/RiverSwim-v0", "--algo", "ucbvi"], ["--env", "Explore/NineRooms-v0"]
     awr = [*rooms, "--algo", "awr", "-conf", str(CONFIGS / "awr.yml"), "-n", "128", "-params", "update_interval:64"]

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import yaml
 from stable_baselines3.common.save_util import load_from_zip_file
 
@@ -26,6 +27,7 @@ def bonus_steps(folder):
     return load_from_zip_file(path)[0]["explore_state"]["steps"]
 
 
+@pytest.mark.learning
 def test_every_config_trains_and_a_run_is_evaluated_played_and_resumed(tmp_path):
     def train(algo, env, *more, config=None):
         short = ["n_envs:2", "n_steps:16", "batch_size:32", "n_epochs:1"] if algo == "ppo" else ["learning_starts:32"]

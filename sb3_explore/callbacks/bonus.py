@@ -18,8 +18,10 @@ from sb3_explore.diagnosis.watch import RunWatch
 from sb3_explore.integration.checkpoint import carries_state, resume_from, save_with
 from sb3_explore.integration.feeds import OffPolicyFeed, OnPolicyFeed
 from sb3_explore.integration.lasting import LastingActions, can_last
+from sb3_explore.integration.rehearsal import can_rehearse
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.steps import RawSteps
+from sb3_explore.integration.value_guard import can_guard
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.rewards.options import SETTINGS_HINT
@@ -147,6 +149,7 @@ class BonusCallback(BaseCallback):
         )
         if self._resume and self._reward.unused:
             resume_from(model, self._reward)
+        _check_parts(model, self._reward)
 
     def _on_training_start(self) -> None:
         _check_company(list(_flattened(self.locals.get("callback"))))
@@ -212,6 +215,16 @@ class BonusCallback(BaseCallback):
         if self._lasting is not None:
             self._lasting.note_rollout(batch, collected)
         return batch, collected
+
+
+def _check_parts(model: Any, reward: IntrinsicReward) -> None:
+    for part, possible, needs in (
+        ("rehearse", can_rehearse(model), "an on-policy learner that is neither recurrent nor TRPO"),
+        ("lasting_actions", can_last(model), "Discrete or Box actions, and no gSDE"),
+        ("guard_values", can_guard(model) and reward.automatic, "DQN or QR-DQN, and no stated weight"),
+    ):
+        if getattr(reward.options, part) and not possible:
+            raise ValueError(f"`{part}=True` needs {needs}. Leave it out.")
 
 
 def _check_company(callbacks: list[Any]) -> None:

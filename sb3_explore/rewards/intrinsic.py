@@ -98,6 +98,7 @@ class IntrinsicReward(Assembly):
             return 1.0
         if self.has_paid:
             return _PAID_TASK_SIZE
+        # The costs grow as the bonus loses patience, in case they are all that the task has to say.
         return min(_PAID_TASK_SIZE, _SEARCH_WEIGHT * _SEARCH_COST_SHARE / task.yielding.strength**2)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -99,6 +99,7 @@ def test_repeated_rows_are_evaluated_once(wrapped_buffer):
     assert sizes == [3, 10]
 
 
+@pytest.mark.learning
 def test_it_learns_cartpole():
     model = AWR("MlpPolicy", make_vec_env("CartPole-v1", 8), seed=0, stats_window_size=16).learn(14_000)
     assert np.mean([episode["r"] for episode in model.ep_info_buffer]) > 100  # a random policy returns 22

@@ -46,6 +46,7 @@ def rewritten(env, scale, cost=0.0):
     return TransformReward(env, lambda reward: scale * reward - cost)
 
 
+@pytest.mark.learning
 def test_the_recipe_solves_a_task_with_a_step_cost_that_plain_ppo_does_not():
     def successes(callback):
         env = make_vec_env(lambda: rewritten(Corridor(), 1000, 1), 8)
@@ -148,9 +149,19 @@ def test_the_critic_learns_the_discounted_sum_of_a_centred_bonus():
     assert first - second == pytest.approx(0.1 * 2 / 1.99, rel=0.1)
 
 
-def test_a_critic_is_refused_off_policy():
-    with pytest.raises(ValueError, match="on-policy"):
-        small_off_policy(Counter()).learn(8, BonusCallback(critic=True))
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (lambda: small_off_policy(Counter()), {"critic": True}),
+        (lambda: small_off_policy(Counter()), {"rehearse": True}),
+        (lambda: small_off_policy(Counter()), {"guard_values": True, "weight": 1}),
+        (lambda: small_ppo(Counter()), {"guard_values": True}),
+        (lambda: small_ppo(RandomEnv(spaces.Discrete(2), spaces.MultiBinary(2))), {"lasting_actions": True}),
+    ],
+)
+def test_a_part_that_cannot_act_is_refused(model, options):
+    with pytest.raises(ValueError, match=f"`{next(iter(options))}=True` needs"):
+        model().learn(8, BonusCallback(**options))
 
 
 @pytest.mark.parametrize("actions", [spaces.Discrete(3), spaces.Box(-1, 1, (1,))])
@@ -219,7 +230,9 @@ def test_the_guard_gives_the_target_of_clipped_advantage_learning():
 )
 def test_each_part_can_be_switched_off(make, part):
     def trained(**options):
-        return make(make_vec_env(lambda: Counter(reward=0), 8)).learn(384, BonusCallback(**options))
+        # The guard waits for a reward, and lasting actions end with one.
+        env = make_vec_env(lambda: Counter(terminates=True, reward=part == "guard_values"), 8)
+        return make(env).learn(384, BonusCallback(**options))
 
     default = trained()
     assert same_weights(default, trained(**{part: True}))

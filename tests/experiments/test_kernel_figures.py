@@ -8,6 +8,7 @@ from sb3_explore.experiments.reproductions import reproduce
 
 
 @pytest.mark.parametrize("name, n_claims", [("4.2", 4), ("4.3", 3), ("4.4", 2)])
+@pytest.mark.learning
 def test_a_tiny_reproduction(name, n_claims, tmp_path_factory):
     folder = tmp_path_factory.getbasetemp() / "kernel_figures"  # shared, as 4.2 and 4.3 share their runs
     assert len(reproduce(name, folder=folder, overrides={"episodes": 16}, progress=False)) == n_claims

@@ -26,6 +26,7 @@ def test_the_command_writes_the_picture_and_the_verdicts(tmp_path, capsys):
     assert lines[1] in capsys.readouterr().out
 
 
+@pytest.mark.learning
 def test_figure_5_5_reuses_the_runs_of_5_4(tmp_path):
     assert len(reproduce("5.4", folder=tmp_path, overrides=TINY_ROOMS)) == 4
     stored = sorted(tmp_path.glob("runs/*"))

@@ -90,6 +90,7 @@ def test_other_budgets_and_methods_get_their_own_files_and_share_equal_runs(tmp_
     assert len(list(tmp_path.glob("*.csv"))) == len(list(tmp_path.glob("runs/*"))) == 3
 
 
+@pytest.mark.learning
 def test_one_process_two_and_dask_give_the_same_numbers(tmp_path, own_module, capsys):
     own_module(reward=2)
     study = Study(["CartPole-v1", "Own-v0"], [{"algo": "a2c", "bonus": "rnd"}, {"algo": "a2c", "bonus": "ones"}], 3, 60)

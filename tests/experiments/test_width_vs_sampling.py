@@ -1,9 +1,11 @@
+import pytest
 from matplotlib.figure import Figure
 
 from sb3_explore.experiments.figures import width_vs_sampling
 from sb3_explore.experiments.reproductions import reproduce
 
 
+@pytest.mark.learning
 def test_the_figure_is_drawn_at_a_tiny_scale(tmp_path):
     tiny = {"seeds": 2, "episodes": 2, "scales": [1.0], "samples": [2]}
     verdicts = reproduce("width-vs-sampling", folder=tmp_path, overrides=tiny, progress=False)
