@@ -73,15 +73,18 @@ class LastingActions:
         armed, self.armed = self.armed, False
         return armed and bool(self._lasting.any())
 
+    def _next_noise(self) -> np.ndarray:
+        fresh = self._rng.standard_normal(self._noise.shape)
+        self._noise = _CORRELATION * self._noise + (1 - _CORRELATION**2) ** 0.5 * fresh
+        return self._noise
+
     def _forward_with_lasting_noise(self, *args: Any, **kwargs: Any) -> Any:
         policy: Any = self._model.policy
         outputs = type(policy).forward(policy, *args, **kwargs)
         if not self._is_on():
             return outputs
         actions, values, _, *states = outputs
-        fresh = self._rng.standard_normal(self._noise.shape)
-        self._noise = _CORRELATION * self._noise + (1 - _CORRELATION**2) ** 0.5 * fresh
-        noise, distribution = th.tensor(self._noise, dtype=th.float32, device=actions.device), policy.action_dist
+        noise, distribution = th.tensor(self._next_noise(), dtype=th.float32, device=actions.device), policy.action_dist
         if isinstance(distribution, DiagGaussianDistribution):
             drawn = distribution.distribution.mean + distribution.distribution.stddev * noise
         else:
