@@ -98,6 +98,10 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
             estimates, targets = self._regression(batch)
         return self._bonus(estimates.cpu().numpy(), targets)
 
+    @property
+    def _scores_state_reached(self) -> bool:
+        return not self.use_actions
+
     def _build(self) -> dict[str, nn.Module]:
         if not self.use_actions:
             return {"predictor": self._encoder(1)}

@@ -30,12 +30,16 @@ class Bonus(Component):
     update_every: int = 1
 
     _view: View | None = None
+    # Whether ``score`` reads nothing of a transition but the state reached.
+    _scores_state_reached: Any = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # A subclass's own weight holds for every learner, unless it gives one for off-policy learners too.
         if "default_weight" in vars(cls) and "default_off_policy_weight" not in vars(cls):
             cls.default_off_policy_weight = None
+        if "score" in vars(cls) and "_scores_state_reached" not in vars(cls):
+            cls._scores_state_reached = False
 
     def score(self, batch: Transitions) -> np.ndarray:
         """One finite number per transition, higher where there is more to explore. It must change nothing."""

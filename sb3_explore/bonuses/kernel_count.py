@@ -88,6 +88,10 @@ class KernelCount(AdjacencySettings, EmbeddingBonus):
     def diagnostics(self) -> dict[str, float]:
         return {**super().diagnostics(), "bandwidth": self._bandwidth}
 
+    @property
+    def _scores_state_reached(self) -> bool:
+        return not self.use_actions
+
     def _configure(self) -> None:
         if self.representation is None:
             self.representation = _checks.choice("features", self.features, _FEATURES)

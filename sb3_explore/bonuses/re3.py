@@ -21,6 +21,7 @@ class RE3(EmbeddingBonus):
     """
 
     saved = ("_states",)
+    _scores_state_reached = True
 
     representation: Any = "random"
     neighbours: Size = 3

@@ -22,6 +22,7 @@ class RND(EmbeddingBonus):
     """
 
     saved: ClassVar[Names] = ()
+    _scores_state_reached = True
 
     representation: Any = "random"
     learning_rate: Positive = 3e-3

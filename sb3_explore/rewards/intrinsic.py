@@ -141,27 +141,16 @@ class IntrinsicReward(Assembly):
             )
         if learn and self.task is not None:
             paid = self.task.update(batch, offered, self.gamma)
-        if self._episodes is not None:
-            batch = replace(batch, episodic=self._episodes.track(batch, learn))
+        batch = self._tracked(batch, learn)
         scores, weight = self._score(batch), self.weight
         if learn:
-            self._scaling.update(scores.reshape(-1, self._n_envs))
-            self._scores.update(scores)
+            self._note_scores(scores)
         # Frozen before its first step, a scaling has nothing to scale by.
         scaled = self._scaling(scores) if learn or self.steps or not self._scaling_name else np.zeros(len(batch))
         if self.steps < self.options.warmup:
             scaled = np.where(self.steps + np.arange(len(batch)) < self.options.warmup, 0, scaled)
         rewards = weight * scaled
-        returns = self._statistics.update(task_rewards, rewards, batch.terminated | batch.truncated)
-        if learn:
-            self.steps += len(batch)
-            self.bonus._untouched = False
-            if self.weighting.bandit is not None:
-                self.weighting.bandit.update(len(batch), returns)
-            self._queue.append(batch)
-            self._queued += len(batch)
-            if self.bonus._wants_update(self._queued):
-                self.flush()
+        self._book(batch, task_rewards, rewards, learn)
         task = self.task_rewards(offered, self.gamma * ~batch.terminated) if self.steps else offered
         return Collected(rewards, scaled, batch.episodic, scores, task, paid)
 
@@ -198,6 +187,26 @@ class IntrinsicReward(Assembly):
             figures["explained_variance"] = self.critic.explained_variance
         figures |= self._statistics.figures() | self.bonus.diagnostics()
         return {f"explore/{name}": float(value) for name, value in figures.items()}
+
+    def _tracked(self, batch: Transitions, learn: bool) -> Transitions:
+        return batch if self._episodes is None else replace(batch, episodic=self._episodes.track(batch, learn))
+
+    def _note_scores(self, scores: np.ndarray) -> None:
+        self._scaling.update(scores.reshape(-1, self._n_envs))
+        self._scores.update(scores)
+
+    def _book(self, batch: Transitions, task_rewards: np.ndarray, rewards: np.ndarray, learn: bool) -> None:
+        """Add paid steps to the figures, and queue them for the bonus."""
+        returns = self._statistics.update(task_rewards, rewards, batch.terminated | batch.truncated)
+        if learn:
+            self.steps += len(batch)
+            self.bonus._untouched = False
+            if self.weighting.bandit is not None:
+                self.weighting.bandit.update(len(batch), returns)
+            self._queue.append(batch)
+            self._queued += len(batch)
+            if self.bonus._wants_update(self._queued):
+                self.flush()
 
     def _progress(self) -> float:
         return min(1.0, self.steps / self.last_step) if self.last_step else 0.0

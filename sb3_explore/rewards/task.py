@@ -77,7 +77,16 @@ class TaskReward(Stateful):
         :param discounts: The factor on the value of the state reached: gamma to the number of steps, or 0 at a
             termination.
         """
-        return self._shifted(rewards, discounts, gamma) / (self.size(gamma) or abs(self.usual) or 1.0)
+        return self._shifted(rewards, discounts, gamma) / self._divisor(gamma)
+
+    @property
+    def step_range(self) -> list[float]:
+        """The least and the greatest reward of the steps that did not terminate."""
+        return self._ranges[0].tolist()
+
+    def step_form(self, gamma: float) -> tuple[float, float]:
+        """c and k, where (reward - c) k is the canonical form of a step that does not terminate."""
+        return self.usual * (gamma < 1), 1 / self._divisor(gamma)
 
     def best_value(self, gamma: float) -> float:
         """No policy's canonical return is greater, by the rewards seen so far."""
@@ -91,6 +100,9 @@ class TaskReward(Stateful):
     def pays(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """Whether each step brought something that the agent should want again."""
         return self._pays(rewards, self._expected(batch), batch.terminated)
+
+    def _divisor(self, gamma: float) -> float:
+        return self.size(gamma) or abs(self.usual) or 1.0
 
     def _expected(self, batch: Transitions) -> np.ndarray | float:
         return self._inputs(batch.actions) @ self._costs if len(self._costs) else self.usual

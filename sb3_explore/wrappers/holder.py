@@ -19,7 +19,7 @@ from sb3_explore.bonuses import format_1, make_bonus
 from sb3_explore.bonuses.base import Bonus
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards import formats
-from sb3_explore.rewards.intrinsic import IntrinsicReward
+from sb3_explore.rewards.stepwise import StepwiseReward
 
 _LOG_EVERY = 128
 
@@ -43,7 +43,7 @@ class BonusHolder:
 
     def _hold(self, training: bool, device: str, **arguments: Any) -> None:
         self._arguments = arguments
-        reward = IntrinsicReward(**arguments)
+        reward = StepwiseReward(**arguments)
         if reward.weighting.follows_progress and reward.last_step is None:
             raise ValueError(
                 "A wrapper cannot see how long training is. To fade or schedule it, give `total_timesteps`."
@@ -117,9 +117,8 @@ class BonusHolder:
             info.setdefault("extrinsic_reward", reward) for info, reward in zip(infos, rewards, strict=True)
         ]
         offered = np.zeros(len(rewards)) if self._task_is_hidden else np.array(rewards)
-        collected = self._reward.collect(batch, np.array(task_rewards), self._learning, offered)
+        bonuses = self._reward.additions(batch, np.array(task_rewards), self._learning, offered).tolist()
         self._reward.note_episodes(infos, batch.terminated | batch.truncated)
-        bonuses = (collected.rewards + (collected.task - offered)).tolist()
         for info, bonus in zip(infos, bonuses, strict=True):
             info["intrinsic_reward"] = info.get("intrinsic_reward", 0.0) + bonus
         self._unlogged += len(bonuses)
