@@ -25,6 +25,8 @@ FIXED: dict[str, dict[str, Any]] = {
     "UCRL2": {"bonus_scale": 0.02},
     "RSKernelUCBVI": {"bonus": "mild"},
     "KernelUCBVI": {"bonus": "mild"},
+    "RSKeRNS": {"bonus": "mild"},
+    "KeRNS": {"bonus": "mild"},
     "AdaptiveQL": {"bonus": "mild"},
     "LSVIUCB": {"bonus_scale": 0.5},
     "FLSVI": {"radius": 0.05},

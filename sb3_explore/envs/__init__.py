@@ -31,5 +31,7 @@ for _name, _entry_point in _ENTRY_POINTS.items():
     gym.register(
         f"Explore/{_name}",
         entry_point=f"{__name__}.{_entry_point}",
+        # The tests run Gymnasium's full checks, so a step need not pass through its passive one.
+        disable_env_checker=True,
         additional_wrappers=(WrapperSpec("DefaultTimeLimit", f"{__name__}:_default_time_limit", {}),),
     )

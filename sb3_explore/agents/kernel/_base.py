@@ -26,6 +26,9 @@ from sb3_explore.kernels.shapes import SHAPES
 _CALIBRATION_STEPS = 50_000
 # Where the range is inferred, the unknown is worth this many of its widths a step: enough for a walk of 0.9 H to it.
 _HOPE = 10.0
+# The default bonus keeps a plan until the logarithms of the counts have together grown by this much, which one visit to
+# a new pair does, or until all the steps have grown by this factor.
+_NEWS, _STEPS_GROWTH = 0.69, 1.02
 
 
 class KernelAgent(EpisodicAgent):
@@ -146,7 +149,7 @@ class KernelAgent(EpisodicAgent):
         self._model = model
         self._played = (RealTimePlan if self.real_time else Plan)(model, self.horizon, self.lipschitz)
         self._recommended = Plan(model, self.horizon, None, extrapolate=True)
-        self._planned_at = self._recommended_at = -math.inf
+        self._planned_at = self._recommended_at = self._planned_on = -math.inf
 
     def _replay(self, model: Model) -> None:
         for transition in self._history.transitions():
@@ -165,11 +168,23 @@ class KernelAgent(EpisodicAgent):
                 "one, however far it is. Raise `max_representatives` or `radius`.",
                 stacklevel=4,
             )
-        if self.real_time or self._n_updates - self._planned_at >= (self.plan_interval or self.horizon):
+        if self.real_time or self._is_stale():
             self._check_plan_size(self._model.size)
             bonus = bonus_terms(self.bonus, self.bonus_scale, self.regularization, self.horizon)
             self._played.update(self._bandit.arm, self._terms(*bonus, *self._anytime_terms()))
-            self._planned_at = self._n_updates
+            self._planned_at, self._planned_on = self._n_updates, self._information()
+
+    def _is_stale(self) -> bool:
+        if self._n_updates - self._planned_at < (self.plan_interval or self.horizon):
+            return False
+        if self._n_updates > _STEPS_GROWTH * self._planned_at or self._terms()[:3] != self._played.terms[:3]:
+            return True
+        return self._information() >= self._planned_on + _NEWS
+
+    def _information(self) -> float:
+        """What the counts hold. It is infinite where a plan must not wait for it to grow."""
+        waits = self.bonus == "anytime" and self.plan_interval is None and self.forgetting == 1 and not self.real_time
+        return self._model.log_visits() if waits else math.inf
 
     def _anytime_terms(self) -> tuple[float, ...]:
         if self.bonus != "anytime":
@@ -255,7 +270,8 @@ class KernelAgent(EpisodicAgent):
 
     def _get_state(self) -> dict[str, Any]:
         parts = {"geometry": self._geometry, "model": self._model, "plan": self._played}
-        return super()._get_state() | {name: part.get_state() for name, part in parts.items()}  # type: ignore
+        state = {name: part.get_state() for name, part in parts.items()}  # type: ignore[attr-defined]
+        return super()._get_state() | state | {"_planned_on": self._planned_on}  # not in `_learned`: a file may lack it
 
     def _set_state(self, state: dict[str, Any]) -> None:
         self._geometry.set_state(state.pop("geometry"))

@@ -186,6 +186,10 @@ class Model:
         visits = sum(each.totals[memory, : each.n, :, VISITS].sum() for each in self.layers)
         return float(visit_quota(visits, horizon, n_cells * layer.totals.shape[2]) / max(n_cells / _FEW_CELLS, 1))
 
+    def log_visits(self) -> float:
+        """The sum of log(1 + visits) over all pairs, in the first memory."""
+        return float(sum(np.log1p(layer.totals[0, : layer.n, :, VISITS]).sum() for layer in self.layers))
+
     def restart(self) -> None:
         """Clear the rewards and the bonus's counts, and keep the transitions (section 4.7.2)."""
         for layer in self.layers:

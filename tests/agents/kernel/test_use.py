@@ -233,6 +233,19 @@ def test_each_option_has_an_effect(settings):
     assert not np.allclose(q_values(**settings), q_values())
 
 
+def test_a_plan_lasts_while_the_counts_bring_no_news():
+    def plans(agent_class=RSKernelUCBVI, **options):
+        agent = agent_class("KernelPolicy", gym.make(ROOMS, horizon=2), seed=0, radius=0.05, **options)
+        planned_at = {agent.learn(2, reset_num_timesteps=False)._planned_at for _ in range(400)}
+        return np.array(sorted(planned_at))
+
+    lazy = plans()
+    assert lazy[:8].tolist() == list(range(0, 16, 2))
+    assert len(lazy) < 300
+    assert (lazy[1:] <= 1.02 * lazy[:-1] + 2).all()
+    assert len(plans(plan_interval=1)) == len(plans(bonus="mild")) == len(plans(RSKeRNS)) == 400
+
+
 @pytest.mark.parametrize("agent_class", AGENTS)
 def test_several_envs_and_discretised_actions(agent_class):
     env = make_vec_env(lambda: DiscretizeAction(gym.make("Pendulum-v1", max_episode_steps=15), 5), 3)
