@@ -6,6 +6,7 @@ import gymnasium as gym
 import numba
 import numpy as np
 from gymnasium import spaces
+from quick_minigrid import CompiledView
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from sb3_explore import MiniGridOneHotWrapper
@@ -48,7 +49,9 @@ class YardPicture(gym.ObservationWrapper):
 
 
 def multi_room() -> gym.Env:
-    return MiniGridOneHotWrapper(gym.make("minigrid:MiniGrid-MultiRoom-N4-S5-v0", disable_env_checker=True))
+    return MiniGridOneHotWrapper(
+        CompiledView(gym.make("minigrid:MiniGrid-MultiRoom-N4-S5-v0", disable_env_checker=True))
+    )
 
 
 gym.register("Yard-v0", Yard, max_episode_steps=100)
