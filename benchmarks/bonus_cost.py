@@ -1,6 +1,6 @@
 """The CPU time that bonuses take, as ratios to the learner and to RLeXplore in the same process.
 
-    python benchmarks/bonus_cost.py overhead wrapper peer flat
+    python benchmarks/bonus_cost.py overhead wrapper peer flat memory
 
 Run it with one thread (OMP_NUM_THREADS=1). "peer" needs RLeXplore, and "flat" takes a million steps per bonus.
 """
@@ -11,6 +11,7 @@ import pickle
 import time
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +20,7 @@ from bonus_tasks import ROOMS, TASKS, Learner, Task
 from rlexplore_callback import RLeXploreCallback
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import CallbackList
+from stable_baselines3.common.env_util import make_vec_env
 
 from sb3_explore import BonusCallback, BonusWrapper, Transitions
 from sb3_explore.rewards.intrinsic import IntrinsicReward
@@ -131,8 +133,48 @@ def flat(bonuses: Sequence[str] = BONUSES) -> None:
         print(f"{bonus:13} time x{late / early:.2f}, state {sizes[0]:.1f} MiB to {sizes[1]:.1f} MiB")
 
 
+class Frames(gym.Env):
+    """Stacks of four frames of Atari's size, in which a block moves about."""
+
+    observation_space, action_space = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8), gym.spaces.Discrete(4)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        self.place = np.array([40, 40])
+        return self.step(0)[0], {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        self.place[action % 2] = np.clip(self.place[action % 2] + (action // 2 * 4 - 2), 0, 76)
+        stack = np.zeros((4, 84, 84), np.uint8)
+        stack[:, self.place[0] : self.place[0] + 8, self.place[1] : self.place[1] + 8] = 255
+        return stack, 0.0, False, False, {}
+
+
+def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> None:
+    """The peak resident size, above that without a bonus, over a rollout of 16,384 stacks. It needs Linux."""
+
+    def peak_mb(callback: Any, n_steps: int) -> float:
+        env = make_vec_env(lambda: gym.wrappers.TimeLimit(Frames(), 1000), 16)
+        model = PPO("CnnPolicy", env, n_steps=n_steps, n_epochs=1, seed=0)
+        callback = model._setup_learn(16 * n_steps, callback)[1]
+        callback.on_training_start({"total_timesteps": 16 * n_steps}, {})
+        gc.collect()
+        Path("/proc/self/clear_refs").write_text("5")
+        before = kilobytes("VmRSS")
+        model.collect_rollouts(model.env, callback, model.rollout_buffer, n_steps)
+        return (kilobytes("VmHWM") - before) / 1000
+
+    def kilobytes(name: str) -> int:
+        return int(Path("/proc/self/status").read_text().partition(f"{name}:")[2].split()[0])
+
+    peak_mb(None, 4)
+    control = peak_mb(None, 1024)
+    for bonus in bonuses:
+        peak_mb(BonusCallback(bonus), 4)
+        print(f"{bonus:13} {peak_mb(BonusCallback(bonus), 1024) - control:.0f} MB above the rollout's {control:.0f}")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (overhead, wrapper, peer, flat)}
+    parts = {part.__name__: part for part in (overhead, wrapper, peer, flat, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--bonuses", nargs="+", help="instead of each part's own")

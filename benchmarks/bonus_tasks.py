@@ -77,7 +77,7 @@ def minigrid(name: str, steps: int) -> Task:
 
 KEY_CORRIDOR = minigrid("KeyCorridorS3R3", 400_000)
 # On the real MiniGrid, because most of EnvPool's layouts for this task have a door that opens onto a wall.
-MULTI_ROOM = Task("gym:MultiRoom-v0", GRID, 400_000)
+MULTI_ROOM = Task("gym:MultiRoom-v0", GRID, 160_000)
 YARD = Task("gym:Yard-v0", GRID, 200_000, by_success=True)
 YARDS = {
     "yard": YARD,
@@ -86,6 +86,7 @@ YARDS = {
     "yard_clock": replace(YARD, view={"clock": 100}),
 }
 CAR = Task("MountainCarContinuous-v0", CONTROL, 200_000)
+NINE_ROOMS = Task("gym:Explore/NineRooms-v0", ROOMS, 400_000)
 COORDINATES = Task("gym:Explore/NineRoomsNoisyCoordinates-v0", ROOMS, 800_000)
 TASKS = {
     "key_corridor": KEY_CORRIDOR,
@@ -102,20 +103,21 @@ TASKS = {
     "car": Task("MountainCar-v0", CONTROL, 400_000),
     "car_dqn": Task("MountainCar-v0", SMALL_DQN, 400_000),
     "point_maze": Task("PointMaze_Medium-v3", CONTROL, 300_000, {"continuing_task": False}, view={}),
-    "rooms": Task("gym:Explore/NineRooms-v0", ROOMS, 400_000),
-    "rooms_one_env": Task("gym:Explore/NineRooms-v0", Learner(PPO, 1, {}), 500_000),
+    "rooms": NINE_ROOMS,
+    "rooms_step_cost": replace(NINE_ROOMS, scale=1000, cost=1),
+    "rooms_one_env": Task("gym:Explore/NineRooms-v0", Learner(PPO, 1, {}), 250_000),
     "noisy_tv": Task("gym:Explore/NineRoomsNoisyTV-v0", ROOMS, 400_000),
     "noisy_coordinates": COORDINATES,
     "noisy_coordinates_high_rate": replace(COORDINATES, learner=ROOMS.changed(learning_rate=2e-3)),
     "multi_room": MULTI_ROOM,
-    "noisy_multi_room": replace(MULTI_ROOM, steps=800_000, view={"noise": 0.01}),
+    "noisy_multi_room": replace(MULTI_ROOM, steps=400_000, view={"noise": 0.01}),
     "deep_sea": Task("gym:Explore/DeepSea-v0", DEEP_SEA_DQN, 42_000, {"size": 14}, by_success=True),
     "cart_pole": Task("CartPole-v1", CONTROL, 200_000),
     "pendulum": Task("Pendulum-v1", CONTROL, 300_000),
     "pendulum_sac": Task("Pendulum-v1", SMALL_SAC.changed(train_freq=2), 12_000),
     "swing_up": Task("CartpoleSwingupSparse-v1", CONTROL, 300_000, view={}),
     "hopper": Task("Hopper-v4", CONTROL, 200_000),
-    "obstructed_maze": minigrid("ObstructedMaze-1Dlhb", 5_000_000),
+    "obstructed_maze": minigrid("ObstructedMaze-1Dlhb", 1_000_000),
     "obstructed_maze_2": minigrid("ObstructedMaze-2Dlh", 5_000_000),
     "key_corridor_6": minigrid("KeyCorridorS6R3", 5_000_000),
 }

@@ -71,6 +71,8 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
 
     saved: ClassVar[Names] = ("_batch", "_bandwidth")
     default_weight = 0.3
+    # One env of several gives few steps, and the networks must keep up with what they all find.
+    _single_env_defaults: ClassVar[dict[str, Any]] = {"gradient_steps": 6, "learning_rate": 3e-3}
 
     representation: Any = "akbx"
     gradient_steps: Natural = 2
@@ -175,6 +177,7 @@ class ThesisAKBX(AKBX):
     """AKBX with the thesis's constants (Tables 5.1 and 5.2, section 5.4.3), unscaled and of weight 1. It is slow."""
 
     saved = ()
+    _automatic_defaults: ClassVar[dict[str, Any]] = {"trajectory_length": 32}
     default_scaling = None
     default_weight = 1.0
 

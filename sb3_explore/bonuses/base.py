@@ -1,6 +1,6 @@
 """The plug-in point: what a bonus is given, and what it must answer."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
@@ -32,6 +32,10 @@ class Bonus(Component):
     _view: View | None = None
     # Whether ``score`` reads nothing of a transition but the state reached.
     _scores_state_reached: Any = False
+    # Defaults that hold with an automatic weight, and further ones for a wrapper around a single env. A stated weight
+    # keeps the declared defaults, for which it was chosen. Subclasses inherit neither.
+    _automatic_defaults: ClassVar[dict[str, Any]] = {}
+    _single_env_defaults: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -75,6 +79,19 @@ class Bonus(Component):
         view = observation_space if isinstance(observation_space, View) else View(observation_space)
         self._view = view
         self._build_seeded(view.space, action_space, np.random.default_rng(seed), th.device(device))
+
+    def _go_automatic(self, single_env: bool) -> None:
+        """Take up the defaults for an automatic weight, unless the bonus is in use."""
+        own = vars(type(self))
+        defaults = own.get("_automatic_defaults", {}) | (own.get("_single_env_defaults", {}) if single_env else {})
+        if defaults and self._untouched:
+            self._take_defaults(self._open(defaults))
+
+    def _take_defaults(self, defaults: dict[str, Any]) -> None:
+        self._adopt(defaults)
+
+    def _note_envs(self, n_envs: int) -> None:
+        """Say through how many envs the rows of a batch go."""
 
     def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
         return format_1.upgraded(self, state) if "attributes" in state else state

@@ -1,6 +1,7 @@
 """Exploration via elliptical episodic bonuses (Henaff et al. 2022)."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -46,6 +47,15 @@ class E3B(EmbeddingBonus, EpisodicBonus):
     """
 
     saved = ()
+    # The authors' ReLU, rate and pace. Linear features that learn faster collapse to the few directions that tell the
+    # action. The ridge is lower than theirs because an eighth as many features make a shorter vector.
+    _automatic_defaults: ClassVar[dict[str, Any]] = {
+        "embedding_dim": 128,
+        "rectify": True,
+        "learning_rate": 1e-4,
+        "update_every": 2048,
+        "ridge": 1e-3,
+    }
 
     ridge: Positive = 0.1
 

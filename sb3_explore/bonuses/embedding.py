@@ -11,14 +11,14 @@ from sb3_explore.bonuses.base import Bonus
 from sb3_explore.observations.batches import Observations
 from sb3_explore.observations.distances import as_columns, kernel_sums, typical_bandwidth
 from sb3_explore.observations.encoding import Inputs, encode_actions
-from sb3_explore.observations.memory import Reservoir
+from sb3_explore.observations.memory import Reservoir, TrajectoryReservoir
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.representations.base import Representation
 from sb3_explore.representations.networks import Encoder
 from sb3_explore.representations.random import RandomNetwork
 from sb3_explore.representations.registry import make_representation
 from sb3_explore.representations.training import Trainer, TrainingSettings
-from sb3_explore.state.settings import Layers, Size
+from sb3_explore.state.settings import Flag, Layers, Size
 from sb3_explore.state.snapshots import Names
 
 
@@ -30,6 +30,7 @@ class EmbeddingBonus(TrainingSettings, Bonus):
         ``"akbx"``, ``{name: kwargs}``, a ``Representation``, a function of a batch of observations, or a torch module.
     :param net_arch: The hidden layers of each network.
     :param embedding_dim: The number of features of a representation that is a network and is given by name.
+    :param rectify: Whether those features pass through a ReLU.
     """
 
     saved: ClassVar[Names] = ("representation", "_trainer", "_networks", "_own_inputs")
@@ -37,6 +38,7 @@ class EmbeddingBonus(TrainingSettings, Bonus):
     representation: Any = "inverse_dynamics"
     net_arch: Layers = (64, 64)
     embedding_dim: Size = 32
+    rectify: Flag = False
 
     def setup(self) -> None:
         start = th.get_rng_state()
@@ -84,6 +86,18 @@ class EmbeddingBonus(TrainingSettings, Bonus):
         super()._configure()
         shared = {field.name: getattr(self, field.name) for field in fields(self)}
         self.representation = make_representation(self.representation, {"whiten": self._whitens(), **shared})
+
+    def _take_defaults(self, defaults: dict[str, Any]) -> None:
+        is_default = bool(self._open({"representation": None}))
+        if isinstance(self.representation, RandomNetwork) and self.representation._untouched:
+            self.representation._adopt(self.representation._open(defaults))
+        if is_default:
+            self._defaults["representation"] = self._settings()["representation"]
+        super()._take_defaults(defaults)
+
+    def _note_envs(self, n_envs: int) -> None:
+        if isinstance(self.memory, TrajectoryReservoir):
+            self.memory.n_envs = n_envs
 
     def _whitens(self) -> bool:
         return False

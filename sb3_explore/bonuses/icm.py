@@ -11,7 +11,7 @@ from sb3_explore.bonuses.embedding import EmbeddingBonus
 from sb3_explore.observations.encoding import width
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.representations.networks import MLP
-from sb3_explore.state.settings import Share
+from sb3_explore.state.settings import Flag, Share
 from sb3_explore.state.snapshots import Names
 
 
@@ -20,11 +20,13 @@ class ICM(EmbeddingBonus):
     """Half the squared error of a forward model, in an embedding learnt by inverse dynamics.
 
     :param forward_share: beta in the loss (1 - beta) inverse + beta forward.
+    :param squared_loss: Train the forward model on half its squared error, or else on the error's norm.
     """
 
     saved: ClassVar[Names] = ()
 
     forward_share: Share = 0.2
+    squared_loss: Flag = True
 
     @th.no_grad()
     def score(self, batch: Transitions) -> np.ndarray:
@@ -43,5 +45,7 @@ class ICM(EmbeddingBonus):
     def _loss(self, batch: Transitions) -> th.Tensor:
         embeddings, successors = self._trainer.pair_features(batch)
         inverse = self.representation.loss(batch, embeddings, successors) if self.representation.learns else 0
-        forward = self._forward_errors(embeddings, successors, self._actions(batch)).mean()
-        return (1 - self.forward_share) * inverse + self.forward_share * forward
+        forward = self._forward_errors(embeddings, successors, self._actions(batch))
+        if not self.squared_loss:
+            forward = (2 * forward).clamp_min(1e-12).sqrt()
+        return (1 - self.forward_share) * inverse + self.forward_share * forward.mean()

@@ -54,6 +54,8 @@ class KernelCount(AdjacencySettings, EmbeddingBonus):
     """
 
     saved: ClassVar[Names] = ("_bandwidth", "_states", "_pairs", "_multiplicity")
+    # One env of several gives few steps, and the embedding must keep up with what they all find.
+    _single_env_defaults: ClassVar[dict[str, Any]] = {"gradient_steps": 2, "learning_rate": 3e-3, "sample_size": 4096}
 
     representation: Any = None
     features: Annotated[str, one_of(*_FEATURES)] = "learned"

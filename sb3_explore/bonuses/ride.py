@@ -1,6 +1,7 @@
 """Rewarding impact-driven exploration (Raileanu and Rocktäschel 2020)."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
@@ -15,6 +16,14 @@ class RIDE(ICM, ExactVisits):
     """How far a step moves in ICM's embedding, over the square root of the episode's visits to the state reached."""
 
     saved = ()
+    # The authors' loss, rate and pace: a step for every 3,200 frames.
+    _automatic_defaults: ClassVar[dict[str, Any]] = {
+        "forward_share": 100 / 101,
+        "squared_loss": False,
+        "learning_rate": 1e-4,
+        "update_every": 3200,
+        "embedding_dim": 128,
+    }
 
     @th.no_grad()
     def score(self, batch: Transitions) -> np.ndarray:

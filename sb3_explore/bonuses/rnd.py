@@ -23,6 +23,8 @@ class RND(EmbeddingBonus):
 
     saved: ClassVar[Names] = ()
     _scores_state_reached = True
+    # One env of several gives few steps. In those, only a shallow network gets to tell rare states from common ones.
+    _single_env_defaults: ClassVar[dict[str, Any]] = {"net_arch": (128,), "embedding_dim": 64, "update_every": 128}
 
     representation: Any = "random"
     learning_rate: Positive = 3e-3

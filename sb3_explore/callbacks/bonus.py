@@ -22,7 +22,6 @@ from sb3_explore.integration.rehearsal import can_rehearse
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.integration.value_guard import can_guard
-from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.rewards.options import SETTINGS_HINT
 
@@ -167,6 +166,7 @@ class BonusCallback(BaseCallback):
         self._steps.start(reward.view)
         self._watch.start(model, continues=is_same_run and not self.locals.get("reset_num_timesteps", True))
         self._pending: list[tuple[np.ndarray, np.ndarray]] = []
+        self._pieces: list[Collected] = []
         feed: Any = OffPolicyFeed if isinstance(model, OffPolicyAlgorithm) else OnPolicyFeed
         self._feed = feed(model, reward, self._steps, self._feed if is_same_run else None)
         if self.locals.get("reset_num_timesteps", True) or not is_same_run:
@@ -191,30 +191,38 @@ class BonusCallback(BaseCallback):
         self._feed.note_step(step)
         if self._lasting is not None:
             self._lasting.note_step(step["dones"])
+        if isinstance(self.model, OnPolicyAlgorithm) and self._steps.recorder.is_full(self.model.n_steps):
+            self._score_pending()
         return True
 
     def _on_rollout_end(self) -> None:
-        self._feed.after_rollout(*self._collect())
+        self._feed.after_rollout(self._collect())
         for key, value in self._reward.logs().items():
             self.logger.record(key, value)
 
     def _on_training_end(self) -> None:
         self._steps.stop()
-        self._feed.finish(self._collect()[1] if self._pending else None)
+        self._feed.finish(self._collect() if self._pending or self._pieces else None)
         if self._lasting is not None:
             self._lasting.remove()
         if self._reward.steps > self._steps_before:
             self._reward.flush()
             self._watch.finish()
 
-    def _collect(self) -> tuple[Transitions, Collected]:
+    def _score_pending(self) -> None:
         (task, offered), self._pending = map(np.concatenate, zip(*self._pending, strict=True)), []
         batch = self._steps.recorder.take()
-        collected = self._reward.collect(batch, task, offered=offered)
+        self._pieces.append(collected := self._reward.collect(batch, task, offered=offered))
         self._watch.observe(batch, task, offered, collected)
+        self._feed.note_batch(batch)
+
+    def _collect(self) -> Collected:
+        if self._pending:
+            self._score_pending()
+        collected, self._pieces = self._reward.joined(self._pieces), []
         if self._lasting is not None:
-            self._lasting.note_rollout(batch, collected)
-        return batch, collected
+            self._lasting.note_rollout(collected)
+        return collected
 
 
 def _check_parts(model: Any, reward: IntrinsicReward) -> None:

@@ -11,6 +11,7 @@ from sb3_explore.integration.rehearsal import Rehearsal, can_rehearse
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.rollout import add_to_rollout, withhold_rewards
 from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.encoding import flatten
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 
@@ -24,6 +25,7 @@ class OnPolicyFeed:
     def __init__(self, model: OnPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, earlier: Any) -> None:
         """:param earlier: The feed of this model's last ``learn``, if that had this callback."""
         self._model, self._reward, self._steps = model, reward, steps
+        self._critic_rows: list[np.ndarray] = []
         self.rehearsal: Rehearsal | None = getattr(earlier, "rehearsal", None)
         if self.rehearsal is None and reward.uses("rehearse") and can_rehearse(model):
             self.rehearsal = Rehearsal(model, reward.random_stream("rehearse"))
@@ -41,8 +43,13 @@ class OnPolicyFeed:
             # A copy, since SB3 goes on to add the value of a timed-out state to this array.
             withhold_rewards(self._model.rollout_buffer, np.array(step["rewards"]))
 
-    def after_rollout(self, batch: Transitions, collected: Collected) -> None:
+    def note_batch(self, batch: Transitions) -> None:
+        if self._reward.critic is not None:
+            self._critic_rows.append(flatten(self._reward.view.space, batch.observations))
+
+    def after_rollout(self, collected: Collected) -> None:
         buffer, reward = self._model.rollout_buffer, self._reward
+        rows, self._critic_rows = self._critic_rows, []
         shape = buffer.rewards.shape
         task = collected.task.reshape(shape) if reward.reshapes_task else np.zeros(shape)
         if reward.critic is None or reward.task is None:
@@ -51,14 +58,14 @@ class OnPolicyFeed:
             add_to_rollout(buffer, task)
             if weight := reward.weight:
                 bonuses = collected.unweighted.reshape(shape)
-                own = reward.critic.advantages(batch.observations, self._steps.recorder.observations, bonuses)
+                rows = [*rows, flatten(reward.view.space, self._steps.recorder.observations)]
+                own = reward.critic.advantages(np.concatenate(rows), bonuses)
                 has_signal = reward.task.reward.size(reward.gamma) > 0
                 buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
         if self.rehearsal is not None and reward.task is not None and collected.paid is not None:
             # Where every episode is paid, none is a rare find.
             if reward.task.yielding.paid_share < 1:
-                ends = (batch.terminated | batch.truncated).reshape(shape)
-                self.rehearsal.record(task, ends, collected.paid.reshape(shape))
+                self.rehearsal.record(task, collected.ends.reshape(shape), collected.paid.reshape(shape))
             else:
                 self.rehearsal.start_episodes()
 
@@ -84,7 +91,10 @@ class OffPolicyFeed:
     def note_step(self, step: dict[str, Any]) -> None:
         self._rows.append(self._replay.buffer.pos)
 
-    def after_rollout(self, batch: Transitions, collected: Collected) -> None:
+    def note_batch(self, batch: Transitions) -> None:
+        """The replay buffer has all that is needed of it."""
+
+    def after_rollout(self, collected: Collected) -> None:
         model = self._model
         self._store(collected)
         vars(model)["replay_buffer"] = self._replay

@@ -10,7 +10,6 @@ from stable_baselines3.common.distributions import DiagGaussianDistribution
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_explore.integration.checkpoint import override
-from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected
 from sb3_explore.rewards.lasting_choice import LastingChoice
 
@@ -58,11 +57,11 @@ class LastingActions:
             self._lasting = np.where(dones, self._rng.random(len(dones)) < self._choice.share, self._lasting)
         self.armed = True
 
-    def note_rollout(self, batch: Transitions, collected: Collected) -> None:
+    def note_rollout(self, collected: Collected) -> None:
         """Tell the choice what the steps since the last call found."""
         assert collected.paid is not None
         kinds, self._kinds, self.armed = np.concatenate(self._kinds), [], False
-        self._choice.update(kinds, collected.scores, batch.terminated | batch.truncated, collected.paid)
+        self._choice.update(kinds, collected.scores, collected.ends, collected.paid)
 
     def remove(self) -> None:
         """Leave the model as it was found."""

@@ -83,6 +83,9 @@ class Rehearsal:
                     continue
                 policy.optimizer.zero_grad()
                 (-log_probs * gains).mean().backward()
+            if hasattr(policy, "log_std"):
+                # Old actions lie far from today's mean, and the quickest way to make them likely would be more noise.
+                policy.log_std.grad = None
             th.nn.utils.clip_grad_norm_(policy.parameters(), self._model.max_grad_norm)
             policy.optimizer.step()
 

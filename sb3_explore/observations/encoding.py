@@ -82,10 +82,33 @@ def _flatten_leaf(space: Any, array: np.ndarray) -> np.ndarray:
 
 
 def thumbnails(space: Any, images: np.ndarray) -> np.ndarray:
-    """Images averaged down to shape (batch, channels, 16, 16), a few at a time since floats take more room."""
-    chunks = (th.tensor(chunk, dtype=th.float32) for chunk in np.split(images, range(64, len(images), 64)))
-    pooled = [th.nn.functional.adaptive_avg_pool2d(_channels_first(space, chunk), _THUMBNAIL_SIDE) for chunk in chunks]
-    return th.cat(pooled).numpy()
+    """Images averaged down to shape (batch, channels, 16, 16), over the patches of torch's adaptive pooling."""
+    if images.ndim > 3 and space.shape[-3] > space.shape[-1]:
+        *_, height, width, channels = images.shape
+    else:
+        *_, height, width, channels = *images.shape, 1
+    frames = np.ascontiguousarray(images, np.promote_types(images.dtype, "u1" if images.dtype.kind != "f" else "f4"))
+    pooled = _pooled(frames.reshape(-1, height, width * channels), channels)
+    return pooled.reshape(len(images), -1, _THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _pooled(frames: np.ndarray, channels: int) -> np.ndarray:
+    """:param frames: Shape (n, height, width x channels), with each pixel's channels side by side."""
+    side, height, width = _THUMBNAIL_SIDE, frames.shape[1], frames.shape[2] // channels
+    pooled, sums = np.empty((len(frames), channels, side, side), np.float32), np.empty(frames.shape[2], np.float32)
+    for index, row in np.ndindex(len(frames), side):
+        top, bottom = row * height // side, -(-(row + 1) * height // side)
+        sums[:] = 0
+        for line in range(top, bottom):
+            for place in range(len(sums)):
+                sums[place] += np.float32(frames[index, line, place])
+        for column, channel in np.ndindex(side, channels):
+            left, right, total = column * width // side, -(-(column + 1) * width // side), np.float32(0)
+            for place in range(left, right):
+                total += sums[place * channels + channel]
+            pooled[index, channel, row, column] = total / ((bottom - top) * (right - left))
+    return pooled
 
 
 def _one_hot(space: Any, array: np.ndarray) -> np.ndarray:

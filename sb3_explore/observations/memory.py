@@ -1,6 +1,7 @@
 """An even sample of all history, in bounded memory."""
 
 import math
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -46,10 +47,8 @@ class Reservoir(Stateful):
 
     def add(self, batch: Transitions) -> None:
         """Offer new transitions."""
-        slots = self.seen + np.arange(len(batch))
+        slots = self._slots(self.seen + np.arange(len(batch)))
         self.seen += len(batch)
-        if self.seen > self.capacity:
-            slots = np.where(slots < self.capacity, slots, self._rng.integers(slots + 1))
         if (allocated := len(leaves(self._rows)[0])) < len(self):
             size = min(self.capacity, max(2 * allocated, len(self)))
             self._rows = map_leaves(lambda array: np.resize(array, (size, *array.shape[1:])), self._rows)
@@ -65,3 +64,36 @@ class Reservoir(Stateful):
     def subset(self, size: int) -> Transitions:
         """At most ``size`` different transitions: a random choice, but the same one until more are added."""
         return self[np.random.default_rng(self.seen).choice(len(self), min(size, len(self)), replace=False)]
+
+    def _slots(self, positions: np.ndarray) -> np.ndarray:
+        """Where the transitions at these positions in history go. Those past the capacity are dropped."""
+        if self.seen + len(positions) <= self.capacity:
+            return positions
+        return np.where(positions < self.capacity, positions, self._rng.integers(positions + 1))
+
+
+class TrajectoryReservoir(Reservoir):
+    """Keeps and draws whole sub-trajectories: ``length`` successive steps of one env, which may span episodes.
+
+    They are unbroken if each batch has a multiple of ``length`` steps per env.
+    """
+
+    def __init__(self, length: int, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.length, self.capacity = length, max(length, self.capacity // length * length)
+        #: The rows of a batch go through this many envs, step after step.
+        self.n_envs = 1
+
+    def add(self, batch: Transitions) -> None:
+        super().add(batch[np.argsort(np.arange(len(batch)) % self.n_envs, kind="stable")])
+
+    def sample(self, size: int) -> Transitions:
+        """Rows that go through the sub-trajectories, step after step, so that neighbouring rows are a random pair."""
+        starts = self.length * self._rng.integers(-(-len(self) // self.length), size=-(-size // self.length))
+        return self[(starts + np.arange(self.length)[:, None]).ravel()[:size] % len(self)]
+
+    def _slots(self, positions: np.ndarray) -> np.ndarray:
+        trajectories, steps = np.divmod(positions, self.length)
+        numbers, rows = np.unique(trajectories, return_inverse=True)
+        places = np.where(numbers * self.length < self.capacity, numbers, self._rng.integers(numbers + 1))
+        return places[rows] * self.length + steps

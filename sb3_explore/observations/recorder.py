@@ -12,6 +12,8 @@ from sb3_explore.observations.transitions import Transitions
 
 # An episode may end where the next begins, but hardly this often with no exception.
 _SUSPICIOUS_ENDS = 5
+# Taking steps makes two more copies of their observations, so a rollout past the first size goes in smaller pieces.
+_WHOLE_BYTES, _PIECE_BYTES = 2**25, 2**23
 
 
 class Recorder:
@@ -32,6 +34,7 @@ class Recorder:
     ) -> None:
         self._read, self._action_space, self._terminal_key = read, action_space, terminal_key
         self._observations = [read(observations)]
+        self._step_bytes = sum(array.nbytes for array in leaves(self.observations))
         self._suspicious_ends, self._has_warned = 0.0, False
         self._actions: list[np.ndarray] = []
         self._ends: list[tuple[int, Observations, bool]] = []
@@ -44,6 +47,10 @@ class Recorder:
     def observations(self) -> Observations:
         """The envs' current observations."""
         return self._observations[-1]
+
+    def is_full(self, rollout_steps: int) -> bool:
+        """Whether the waiting steps should be taken now, to bound the memory in a rollout of that many."""
+        return rollout_steps * self._step_bytes > _WHOLE_BYTES and len(self) * self._step_bytes >= _PIECE_BYTES
 
     def add(self, actions: Any, observations: Any, dones: np.ndarray, infos: Sequence[dict[str, Any]]) -> None:
         """Keep a copy of one step of all envs. All other work waits for ``take``, where it is done once."""

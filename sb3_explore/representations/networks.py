@@ -32,8 +32,12 @@ class MLP(nn.Module):
 class Encoder(nn.Module):
     """Convolutions for each large image of an observation, then a perceptron over all its parts."""
 
-    def __init__(self, inputs: Inputs, net_arch: Sequence[int], output_size: int) -> None:
+    # An encoder that a release without this argument pickled has none of its own.
+    rectify = False
+
+    def __init__(self, inputs: Inputs, net_arch: Sequence[int], output_size: int, rectify: bool = False) -> None:
         super().__init__()
+        self.rectify = rectify
         self.convolutions = nn.ModuleDict(
             {
                 str(index): NatureCNN(spaces.Box(0, 1, shape), _IMAGE_FEATURES, normalized_image=True)
@@ -45,7 +49,8 @@ class Encoder(nn.Module):
 
     def forward(self, parts: list[th.Tensor]) -> th.Tensor:
         parts = [part if part.ndim == 2 else self.convolutions[str(index)](part) for index, part in enumerate(parts)]
-        return self.head(parts[0] if len(parts) == 1 else th.cat(parts, dim=1))
+        outputs = self.head(parts[0] if len(parts) == 1 else th.cat(parts, dim=1))
+        return outputs.relu() if self.rectify else outputs
 
 
 class InverseModel(nn.Module):

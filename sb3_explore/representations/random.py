@@ -20,6 +20,7 @@ class RandomNetwork(Representation):
 
     :param net_arch: The hidden layers.
     :param embedding_dim: The number of features.
+    :param rectify: Pass them through a ReLU.
     :param whiten: Whiten all inputs by running statistics. Otherwise pixels are divided by 255, and values in [0, 1]
         are left alone.
     """
@@ -28,11 +29,12 @@ class RandomNetwork(Representation):
 
     net_arch: Layers = (64, 64)
     embedding_dim: Size = 32
+    rectify: Flag = False
     whiten: Flag = False
 
     def setup(self) -> None:
         self.inputs = Inputs(self.observation_space, self.device, self.whiten)
-        self.encoder = Encoder(self.inputs, self.net_arch, self.embedding_dim).to(self.device)
+        self.encoder = Encoder(self.inputs, self.net_arch, self.embedding_dim, self.rectify).to(self.device)
         self.encoder.requires_grad_(self.learns)
 
     @once_per_state

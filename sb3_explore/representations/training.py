@@ -8,7 +8,7 @@ import torch as th
 from gymnasium import spaces
 
 from sb3_explore.observations.batches import concatenate
-from sb3_explore.observations.memory import Reservoir
+from sb3_explore.observations.memory import Reservoir, TrajectoryReservoir
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.representations.base import Representation
 from sb3_explore.state.component import Component
@@ -27,6 +27,7 @@ class TrainingSettings:
     :param batch_size: The number of transitions in a gradient step.
     :param gradient_steps: The number of gradient steps per ``update_every`` transitions.
     :param recent_share: The share of each batch that comes from the new transitions instead of from all history.
+    :param trajectory_length: History is kept and drawn in sub-trajectories of this many steps.
     """
 
     update_every: Natural = 256
@@ -35,6 +36,7 @@ class TrainingSettings:
     batch_size: Size = 256
     gradient_steps: Natural = 1
     recent_share: Share = 0.5
+    trajectory_length: Size = 1
 
 
 class Trainer(Stateful):
@@ -50,7 +52,9 @@ class Trainer(Stateful):
         parameters: Iterable[th.nn.Parameter] = (),
     ) -> None:
         self._representation, self._settings, self._rng = representation, settings, bonus.rng
-        self.memory = Reservoir(bonus.observation_space, bonus.action_space, settings.memory_size, bonus.rng)
+        arguments = bonus.observation_space, bonus.action_space, settings.memory_size, bonus.rng
+        length = settings.trajectory_length
+        self.memory = Reservoir(*arguments) if length == 1 else TrajectoryReservoir(length, *arguments)
         trained = [*representation._parameters(), *(each for each in parameters if each.requires_grad)]
         # Each loss reaches only its own networks, and Adam skips the parameters that got no gradient.
         self._optimizer = th.optim.Adam(trained, settings.learning_rate, fused=True) if trained else None

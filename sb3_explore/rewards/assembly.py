@@ -44,6 +44,7 @@ class Assembly:
         bonus_kwargs: dict[str, Any] | None = None,
         *,
         seed: int | None = None,
+        single_env: bool = False,
         **options: Any,
     ) -> None:
         self._stated = Options(weight, **options).checked()
@@ -53,6 +54,8 @@ class Assembly:
         self.automatic = self._stated.leaves_weight_open
         self.bonus = make_bonus(_RECIPE if is_recipe and self.automatic else bonus or "recipe", bonus_kwargs)
         self.automatic &= not _states_own_weight(self.bonus)
+        if self.automatic:
+            self.bonus._go_automatic(single_env)
         # The saved bonuses that may take the place of this one.
         self._replaceable = () if not is_recipe else _RECIPES if bonus else tuple(class_names())
         self._default_weights = self.bonus.default_weight, self.bonus.default_off_policy_weight

@@ -47,6 +47,10 @@ class Collected(NamedTuple):
     task: np.ndarray
     #: Whether each step's episode has been paid so far, where that is followed.
     paid: np.ndarray | None
+    #: The env's rewards as they came, and where episodes terminated or ended in either way.
+    offered: np.ndarray
+    terminated: np.ndarray
+    ends: np.ndarray
 
 
 class IntrinsicReward(Assembly):
@@ -121,6 +125,7 @@ class IntrinsicReward(Assembly):
     def start_episodes(self, n_envs: int) -> None:
         """Say that all envs were reset."""
         self._n_envs = n_envs
+        self.bonus._note_envs(n_envs)
         self._episodes = Episodes(self.bonus, n_envs) if isinstance(self.bonus, EpisodicBonus) else None
         self._statistics.start_episodes(n_envs)
         if self.task is not None:
@@ -152,7 +157,16 @@ class IntrinsicReward(Assembly):
         rewards = weight * scaled
         self._book(batch, task_rewards, rewards, learn)
         task = self.task_rewards(offered, self.gamma * ~batch.terminated) if self.steps else offered
-        return Collected(rewards, scaled, batch.episodic, scores, task, paid)
+        ends = batch.terminated | batch.truncated
+        return Collected(rewards, scaled, batch.episodic, scores, task, paid, offered, batch.terminated, ends)
+
+    def joined(self, pieces: Sequence[Collected]) -> Collected:
+        """Successive results of ``collect`` as one, with all the task's rewards in the latest canonical form."""
+        if len(pieces) == 1:
+            return pieces[0]
+        fields: list[Any] = [None if each[0] is None else np.concatenate(each) for each in zip(*pieces, strict=True)]
+        whole = Collected(*fields)
+        return whole._replace(task=self.task_rewards(whole.offered, self.gamma * ~whole.terminated))
 
     def note_episodes(self, infos: Sequence[dict[str, Any]], dones: np.ndarray) -> None:
         """Log the returns that a monitor reports, if any: it sees whole games where the learner sees lives."""

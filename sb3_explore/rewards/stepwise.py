@@ -26,6 +26,9 @@ class StepwiseReward(IntrinsicReward):
         super().__init__(**arguments)
         self._waiting: list[tuple[Any, ...]] = []
         self._room = 0
+        # The rates in force, and the rewards that they hold for.
+        self._weight = self._usual = self._factor = 0.0
+        self._range = [0.0, 0.0]
         self._table: np.ndarray | None = None
 
     def additions(self, batch: Transitions, task_rewards: np.ndarray, learn: bool, offered: np.ndarray) -> np.ndarray:

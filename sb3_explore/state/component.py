@@ -104,7 +104,10 @@ class Component(Stateful):
         return state
 
     def _restore(self, state: dict[str, Any]) -> None:
-        if self._adopt(state["settings"]):
+        # A setting that is newer than the file had its declared default then.
+        declared = {field.name: getattr(type(self), field.name, None) for field in self._fields()}
+        absent = {name: value for name, value in declared.items() if name not in state["settings"]}
+        if self._adopt(state["settings"] | self._open(absent)):
             self._build_seeded(self.observation_space, self.action_space, self.rng, self.device)
         restore_attributes(self, state["learnt"])
 
@@ -158,6 +161,11 @@ class Component(Stateful):
 
     def _yields(self, name: str, stored: Any) -> bool:
         return stored != _FUNCTION and name in self._defaults and self._defaults[name] == self._settings()[name]
+
+    def _open(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Those of these settings that the user has left to their defaults."""
+        present = self._settings()
+        return {name: value for name, value in settings.items() if name in present and self._yields(name, value)}
 
     def _adopt(self, stored: dict[str, Any]) -> bool:
         """Take up saved settings, and tell whether any differed."""

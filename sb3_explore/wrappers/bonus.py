@@ -70,7 +70,7 @@ class BonusWrapper(gym.Wrapper, BonusHolder, gym.utils.RecordConstructorArgs):
         }
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, monitor=monitor, **options)
         gym.Wrapper.__init__(self, monitored(env, monitor, "VecBonusWrapper"))
-        self._hold(**options)
+        self._hold(1, **options)
         self._observation: Any = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

@@ -41,9 +41,9 @@ class BonusHolder:
     action_space: spaces.Space
     _task_is_hidden = False
 
-    def _hold(self, training: bool, device: str, **arguments: Any) -> None:
+    def _hold(self, n_envs: int, training: bool, device: str, **arguments: Any) -> None:
         self._arguments = arguments
-        reward = StepwiseReward(**arguments)
+        reward = StepwiseReward(single_env=n_envs == 1, **arguments)
         if reward.weighting.follows_progress and reward.last_step is None:
             raise ValueError(
                 "A wrapper cannot see how long training is. To fade or schedule it, give `total_timesteps`."

@@ -39,6 +39,7 @@ class VecBonusWrapper(VecEnvWrapper, BonusHolder):
     ) -> None:
         super().__init__(vec_monitored(venv, monitor, "VecBonusWrapper"))
         self._hold(
+            self.num_envs,
             training,
             device,
             bonus=bonus,

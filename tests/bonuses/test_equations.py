@@ -206,6 +206,21 @@ def test_icm():
     close(bonus._loss(EPISODE).item(), 0.8 * inverse_loss + 0.2 * errors.mean())
 
 
+def test_rides_own_loss():
+    bonus = trained("ride", squared_loss=False, forward_share=100 / 101)
+    f, successors = (network(bonus, "encoder", each) for each in (EPISODE.observations, EPISODE.next_observations))
+    errors = norm(forward(bonus._networks["dynamics"], f, np.eye(2)[EPISODE.actions]) - successors, axis=1)
+    logits = forward(bonus.representation.inverse.head, f, successors)
+    inverse_loss = np.mean(np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(7), EPISODE.actions])
+    close(bonus._loss(EPISODE).item(), (10 * errors.mean() + 0.1 * inverse_loss) / 10.1)
+
+
+def test_rectified_features():
+    linear, rectified = (attached("e3b", rectify=rectify).embed(STATES) for rectify in (False, True))
+    assert linear.min() < 0
+    close(rectified, np.maximum(linear, 0))
+
+
 def test_ride():
     bonus = trained("ride")
     impact = network(bonus, "encoder", EPISODE.next_observations) - network(bonus, "encoder", EPISODE.observations)
@@ -217,6 +232,16 @@ def test_re3():
     history = network(bonus, "encoder", STATES[1:])
     fourth = [np.sort(norm(history - x, axis=1))[3] for x in network(bonus, "encoder", EPISODE.next_observations)]
     close(bonus.score(EPISODE), np.log(1 + np.array(fourth)))
+
+
+def test_re3_with_a_normalised_mean():
+    bonus = trained("re3", neighbours=5, normalize=True)
+    history = network(bonus, "encoder", STATES[1:])
+    means = [
+        np.sort(norm(history - x, axis=1))[:5].mean() for x in network(bonus, "encoder", EPISODE.next_observations)
+    ]
+    deviation = np.std([np.sort(norm(history - x, axis=1))[1:6].mean() for x in history])
+    close(bonus.score(EPISODE), np.log(1 + np.array(means) / deviation))
 
 
 def test_disagreement():

@@ -115,7 +115,7 @@ OTHER_VALUES = {
     "features": "raw", "bandwidth": 0.3, "use_actions": True, "sample_size": 5, "episode_size": 2, "hashing": "exact",
     "bits": 3, "table_size": 16, "first_visit": True, "max_multiplier": 1, "ridge": 3, "discount": 0.9,
     "forward_share": 0.9, "ensemble_size": 2, "resolution": 0.6, "lifelong": "rnd", "episodic": "e3b",
-    "episodic_weight": 4,
+    "episodic_weight": 4, "trajectory_length": 4, "rectify": True, "squared_loss": False, "normalize": True,
 }  # fmt: skip
 
 

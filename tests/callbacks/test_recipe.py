@@ -17,10 +17,11 @@ from sb3_explore import BonusCallback, BonusWrapper
 from sb3_explore.integration.lasting import LastingActions
 from sb3_explore.integration.rehearsal import Rehearsal
 from sb3_explore.integration.value_guard import guard
+from sb3_explore.observations import recorder
 from sb3_explore.rewards.critic import BonusCritic
 from sb3_explore.rewards.lasting_choice import LastingChoice
 from tests.callbacks.test_bonus import ON_POLICY, Rollouts, make_model
-from tests.toys import Counter, RandomEnv, logged, replay_samples, same_weights, small_off_policy, small_ppo
+from tests.toys import Counter, RandomEnv, Recording, logged, replay_samples, same_weights, small_off_policy, small_ppo
 
 
 class Corridor(gym.Env):
@@ -144,9 +145,21 @@ def test_the_critic_learns_the_discounted_sum_of_a_centred_bonus():
     """A chain that flips between two states, paying +1 and -1, has the values +-1 / (1 + gamma)."""
     critic, states = BonusCritic(spaces.Discrete(2), np.random.default_rng(0), th.device("cpu")), np.arange(1024) % 2
     for _ in range(40):
-        critic.advantages(states, np.array([0]), 5.0 - 2 * states[:, None])
+        critic.advantages(np.eye(2, dtype=np.float32)[np.append(states, 0)], 5.0 - 2 * states[:, None])
     first, second = critic._network(th.eye(2)).detach().numpy().ravel()
     assert first - second == pytest.approx(0.1 * 2 / 1.99, rel=0.1)
+
+
+def test_the_critic_tells_close_places_apart_in_a_few_coordinates():
+    """A walk around 32 places in a row, which pay +1, +1, -1, -1, has the values +-(1 + gamma) / (1 + gamma^2)."""
+    critic, places = (
+        BonusCritic(spaces.Box(0, 1, (1,)), np.random.default_rng(0), th.device("cpu")),
+        np.arange(1025) % 32,
+    )
+    for _ in range(60):
+        critic.advantages(np.float32(places[:, None] / 32), 5.0 - 2 * (places[:-1, None] // 2 % 2))
+    values = critic._network(critic._prepared(np.float32(places[:32, None] / 32))).detach().numpy().reshape(8, 4)
+    np.testing.assert_allclose(values[:, 0] - values[:, 2], 0.1 * 2 * 1.99 / (1 + 0.99**2), rtol=0.25)
 
 
 @pytest.mark.parametrize(
@@ -207,6 +220,34 @@ def test_a_rare_success_is_rehearsed(paid):
     rehearsal.train()
     chance = model.policy.get_distribution(th.zeros(1, 1)).distribution.probs[0, 1].item()
     assert chance > 0.504 if paid else chance == 0.5
+
+
+def test_rehearsal_moves_the_mean_of_continuous_actions_and_not_their_noise():
+    env = RandomEnv(spaces.Box(0, 1, (1,)), spaces.Box(-9, 9, (1,)))
+    model = small_ppo(env, n_steps=512, batch_size=512, learning_rate=0.01)
+    rehearsal, rewards = Rehearsal(model, np.random.default_rng(0)), np.zeros((512, 1))
+    rewards[-1], model.rollout_buffer.actions[-4:] = 1, 3
+    rehearsal.record(rewards, np.arange(512)[:, None] % 4 == 3, rewards > 0)
+    rehearsal.train()
+    assert model.policy.action_net.bias.item() > 0
+    assert model.policy.log_std.item() == 0
+
+
+def test_a_rollout_that_is_scored_in_pieces_gives_the_learner_the_same(monkeypatch):
+    def first_rollout():
+        env = make_vec_env(lambda: TransformReward(Counter(terminates=True), lambda _: next(rewards)), 2)
+        rewards, bonus = iter(np.arange(99.0) % 3 // 2 * np.arange(99)), Recording()
+        small_ppo(env).learn(32, [BonusCallback(bonus, 1, scaling=None, critic=True), rollouts := Rollouts()])
+        return bonus, rollouts
+
+    whole, expected = first_rollout()
+    monkeypatch.setattr(recorder, "_WHOLE_BYTES", 100)
+    monkeypatch.setattr(recorder, "_PIECE_BYTES", 40)
+    pieces, actual = first_rollout()
+    assert [len(batch) for batch in whole.updates + pieces.updates] == [32, 10, 10, 10, 2]
+    np.testing.assert_array_equal(pieces.seen.next_observations, whole.seen.next_observations)
+    np.testing.assert_allclose(actual.advantages, expected.advantages, rtol=1e-5)
+    np.testing.assert_allclose(actual.returns, expected.returns, rtol=1e-5)
 
 
 def test_the_guard_gives_the_target_of_clipped_advantage_learning():
