@@ -9,6 +9,7 @@ import argparse
 import gc
 import pickle
 import time
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.env_util import make_vec_env
 
 from sb3_explore import BonusCallback, BonusWrapper, Transitions
+from sb3_explore.diagnosis import ExplorationWarning
 from sb3_explore.rewards.intrinsic import IntrinsicReward
 
 ROLLOUT = 2048
@@ -60,13 +62,16 @@ def seconds_to_learn(model: PPO, rollouts: int, callback: Any = None) -> float:
 
 
 def overhead(bonuses: Sequence[str] = BONUSES) -> None:
-    """The time in the callback over the rest of the same PPO run, after a warm-up that compiles."""
+    """The time in the callback over the rest of the same PPO run, in the 16 rollouts after the first 17.
+
+    By then the code is compiled, and the counts are laid out again as seldom as in the rest of a run.
+    """
     others = ("noisy_coordinates", "key_corridor", "hopper", "pixels") if "recipe" in bonuses else ()
     for task, bonus in [("rooms", bonus) for bonus in bonuses] + [(task, "recipe") for task in others]:
         model, callback = TASKS[task].make_model(TASKS[task].make_env(0), 0), Timed([BonusCallback(bonus)])
-        seconds_to_learn(model, 3, callback)
+        seconds_to_learn(model, 17, callback)
         callback.seconds = 0
-        total = seconds_to_learn(model, 15, callback)
+        total = seconds_to_learn(model, 16, callback)
         print(f"{task:18} {bonus:13} adds {callback.seconds / (total - callback.seconds):.1%} to PPO")
 
 
@@ -179,6 +184,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--bonuses", nargs="+", help="instead of each part's own")
     args = parser.parse_args()
+    warnings.simplefilter("ignore", ExplorationWarning)
     if "peer" in args.parts and not PEERS.keys() >= set(args.bonuses or ()):
         parser.error(f"RLeXplore has a peer only for {', '.join(PEERS)}.")
     for part in args.parts:

@@ -91,4 +91,4 @@ class RawSteps:
 def _channels_last(space: spaces.Space, observations: Any) -> Any:
     if isinstance(space, spaces.Dict):
         return {key: _channels_last(space[key], array) for key, array in observations.items()}
-    return np.moveaxis(observations, -3, -1) if is_image_space(space) else observations
+    return observations.swapaxes(-3, -2).swapaxes(-2, -1) if is_image_space(space) else observations

@@ -121,5 +121,6 @@ class BonusCritic(Stateful):
             for _ in range(_EPOCHS if len(returns) >= _BATCH_SIZE else 1):
                 for rows in th.from_numpy(self._rng.permutation(len(returns))).to(self._device).split(_BATCH_SIZE):
                     self._optimizer.zero_grad()
-                    th.nn.functional.mse_loss(self._network(inputs[rows])[:, 0], returns[rows]).backward()
+                    values = self._network(inputs.index_select(0, rows))[:, 0]
+                    th.nn.functional.mse_loss(values, returns[rows]).backward()
                     self._optimizer.step()
