@@ -3,7 +3,7 @@
     python benchmarks/bonus_report.py
 
 A table stands in a page between `<!-- results: METHOD ... on TASK ... -->` and `<!-- end -->`. A task "*" means all
-that the first method was run on.
+that the first method was run on. `<!-- results: warnings -->` counts the runs that gave one.
 """
 
 import csv
@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results.csv"
-PAGES = [ROOT / "README.md", ROOT / "docs" / "benchmarks.md"]
+PAGES = [ROOT / "README.md", *(ROOT / "docs" / f"{name}.md" for name in ("benchmarks", "choosing", "diagnosis"))]
 TABLE = re.compile(r"(<!-- results: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 KEY = ("task", "method", "steps", "seed")
 Run = dict[str, Any]
@@ -54,6 +54,8 @@ def cell(runs: list[Run], figure: str) -> str:
 
 def table(runs: list[Run], request: str) -> str:
     """A row per task and budget, and a column per method; with "by method", a row per method and a column per task."""
+    if request == "warnings":
+        return warnings_table(runs)
     columns, _, tasks = request.removesuffix(" by method").partition(" on ")
     specs = [column.partition("@")[::2] for column in columns.split()]
     names = sorted({run["task"] for run in chosen(runs, method=specs[0][0])}) if tasks == "*" else tasks.split()
@@ -69,6 +71,26 @@ def table(runs: list[Run], request: str) -> str:
     if request.endswith(" by method"):
         rows = [list(row) for row in zip(*rows, strict=True)]
         rows[0][0] = "Method"
+    return markdown(rows)
+
+
+def warnings_table(runs: list[Run]) -> str:
+    """The runs with the callback, by whether the outcome in the last twentieth of training was above the first's."""
+    groups: dict[str, list[Run]] = {"Rose": [], "Did not rise": [], "Never changed": []}
+    for run in runs:
+        if run["method"] != "none" and not run["method"].startswith(("wrapper:", "vec_wrapper:", "rlexplore:")):
+            curve = np.array(run["curve"].split(), float)
+            groups[
+                "Never changed" if np.ptp(curve) == 0 else "Rose" if curve[-1] > curve[0] else "Did not rise"
+            ].append(run)
+    rows = [["The outcome", "Runs", "Tasks", "Runs with a warning"]]
+    for name, group in groups.items():
+        counts = len(group), len({run["task"] for run in group}), sum(bool(run["warnings"]) for run in group)
+        rows.append([name, *map(str, counts)])
+    return markdown(rows)
+
+
+def markdown(rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
 
 
