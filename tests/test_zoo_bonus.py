@@ -32,7 +32,6 @@ def test_every_config_trains_and_a_run_is_evaluated_played_and_resumed(tmp_path)
     def train(algo, env, *more, config=None):
         short = ["n_envs:2", "n_steps:16", "batch_size:32", "n_epochs:1"] if algo == "ppo" else ["learning_starts:32"]
         config = config or CONFIGS / f"{algo}.yml"
-        # Seeded, because some untrained policies happen to reach MountainCar's flag.
         options = ["--seed", "0", "-conf", str(config), "-n", "64"]
         return ["train", "--algo", algo, "--env", env, *options, "-params", *short, *more]
 
@@ -46,7 +45,8 @@ def test_every_config_trains_and_a_run_is_evaluated_played_and_resumed(tmp_path)
         "vec_env_wrapper": [{"sb3_explore.VecBonusWrapper": {"bonus": "count", "weight": "1e2"}}],
     }
     (tmp_path / "wrapped.yml").write_text(yaml.safe_dump({"default": wrapped}))
-    evaluate = ["--eval-freq", "64", "--eval-episodes", "1"]
+    # Some untrained policies happen to reach MountainCar's flag, but none at this speed.
+    evaluate = ["--eval-freq", "64", "--eval-episodes", "1", "--env-kwargs", "goal_velocity:1"]
     commands = [
         *(train(*entry, "--eval-freq", "-1") for entry in entries),
         train("ppo", "MountainCar-v0", *evaluate, "-i", "logs/ppo/MountainCar-v0_1/MountainCar-v0.zip"),
