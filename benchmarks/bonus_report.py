@@ -74,15 +74,23 @@ def table(runs: list[Run], request: str) -> str:
     return markdown(rows)
 
 
+def curve_of(run: Run) -> np.ndarray:
+    return np.array(run["curve"].split(), float)
+
+
+def course(run: Run) -> str:
+    curve = curve_of(run)
+    if np.ptp(curve) == 0:
+        return "Never changed"
+    return "Rose" if curve[-1] > curve[0] else "Did not rise"
+
+
 def warnings_table(runs: list[Run]) -> str:
     """The runs with the callback, by whether the outcome in the last twentieth of training was above the first's."""
     groups: dict[str, list[Run]] = {"Rose": [], "Did not rise": [], "Never changed": []}
     for run in runs:
         if run["method"] != "none" and not run["method"].startswith(("wrapper:", "vec_wrapper:", "rlexplore:")):
-            curve = np.array(run["curve"].split(), float)
-            groups[
-                "Never changed" if np.ptp(curve) == 0 else "Rose" if curve[-1] > curve[0] else "Did not rise"
-            ].append(run)
+            groups[course(run)].append(run)
     rows = [["The outcome", "Runs", "Tasks", "Runs with a warning"]]
     for name, group in groups.items():
         counts = len(group), len({run["task"] for run in group}), sum(bool(run["warnings"]) for run in group)
@@ -106,7 +114,7 @@ def curves(runs: list[Run]) -> Figure:
         axes = figure.add_subplot(n_rows, 4, index + 1, title=task)
         for method, colour in (("none", "grey"), ("recipe", "tab:blue")):
             for run in chosen(runs, task=task, steps=steps, method=method):
-                curve = np.array(run["curve"].split(), float)
+                curve = curve_of(run)
                 axes.plot(np.arange(1, len(curve) + 1) * int(steps) / len(curve) / 1000, curve, colour, linewidth=1)
     figure.supxlabel("thousands of steps; a line per seed, blue with BonusCallback() and grey without")
     return figure

@@ -70,7 +70,7 @@ class BonusCritic(Stateful):
         self._lambda, rate = (_FINE_LAMBDA, _FINE_LEARNING_RATE) if is_fine else (_LAMBDA, _LEARNING_RATE)
         self._optimizer = th.optim.Adam(self._network.parameters(), rate, fused=True)
         self._whitens = is_fine or any(leaf.low.min() < 0 or leaf.high.max() != 1 for leaf in boxes)
-        self._inputs = RunningMeanStd(1e-12, (width(space),))
+        self._inputs = RunningMeanStd(1e-12, (size,))
         self._bonuses = RecentMoments(_WINDOW)
         # A2C's rollouts are too short to have a deviation of their own.
         self._own_advantages, self._task_advantages = RecentMoments(_WINDOW), RecentMoments(_WINDOW)
