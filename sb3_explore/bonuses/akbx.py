@@ -11,8 +11,10 @@ from sb3_explore import _checks
 from sb3_explore.bonuses.embedding import EmbeddingBonus
 from sb3_explore.bonuses.kernel_count import default_regularization, with_actions
 from sb3_explore.observations.batches import Observations, batch_size, once_per_state
-from sb3_explore.observations.distances import as_columns, kernel_sums, typical_bandwidth
+from sb3_explore.observations.distances import as_columns, kernel_sums, typical_bandwidth, weighted_kernel_sums
 from sb3_explore.observations.encoding import width
+from sb3_explore.observations.hashing import hash_rows
+from sb3_explore.observations.memory import priority_sample
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.representations.adjacency import AdjacencySettings
 from sb3_explore.representations.networks import MLP
@@ -34,18 +36,31 @@ from sb3_explore.state.snapshots import Names
 _MIN_EPSILON = 1e-8
 # Of the typical distance to near neighbours. A wider kernel blurs rare states into the common ones around them.
 _BANDWIDTH_SHARE = 0.45
+# The most transitions that are merged into each point of B, on average. At the defaults that is the whole memory.
+_MERGED_PER_POINT = 16
 
 
 def regression_targets(
-    points: np.ndarray, batch: np.ndarray, kernel: str, epsilon: float, alpha: float, neighbours: int | None
+    points: np.ndarray,
+    batch: np.ndarray,
+    kernel: str,
+    epsilon: float,
+    alpha: float,
+    neighbours: int | None,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """The target of (5.4): (epsilon + the mean kernel value over the batch, or its nearest ``neighbours``)^-alpha.
 
     :param points: Embeddings, of shape (n, d).
     :param batch: The embeddings of the batch B, transposed: shape (d, |B|).
+    :param weights: The share of history that each point of the batch stands for, if they differ.
     """
-    count = min(neighbours or batch.shape[1], batch.shape[1])
-    return (max(epsilon, _MIN_EPSILON) + kernel_sums(points, batch, kernel, 1.0, neighbours) / count) ** -alpha
+    if weights is None:
+        count = min(neighbours or batch.shape[1], batch.shape[1])
+        means = kernel_sums(points, batch, kernel, 1.0, neighbours) / count
+    else:
+        means = weighted_kernel_sums(points, batch, kernel, weights)
+    return (max(epsilon, _MIN_EPSILON) + means) ** -alpha
 
 
 @dataclass(kw_only=True, eq=False)
@@ -67,12 +82,15 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
     :param error_decay: The same for lambda_2.
     :param use_actions: Estimate g(s, a) for a state and the action taken in it, as Algorithm 5.3 is written. By default
         it is g(s') for the state reached, as in the experiments of section 5.4.
+    :param merge_repeats: Fill B with different states, each weighted by its share of the memory. A plain draw
+        misses some well-known states by chance, which then look as new as any. It is ignored with ``neighbours``.
     """
 
-    saved: ClassVar[Names] = ("_batch", "_bandwidth")
+    saved: ClassVar[Names] = ("_batch", "_batch_shares", "_bandwidth")
     default_weight = 0.3
+    _automatic_defaults: ClassVar[dict[str, Any]] = {"merge_repeats": True}
     # One env of several gives few steps, and the networks must keep up with what they all find.
-    _single_env_defaults: ClassVar[dict[str, Any]] = {"gradient_steps": 6, "learning_rate": 3e-3}
+    _single_env_defaults: ClassVar[dict[str, Any]] = {"learning_rate": 3e-3}
 
     representation: Any = "akbx"
     gradient_steps: Natural = 2
@@ -87,10 +105,12 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
     prediction_decay: NonNegative = 0.0
     error_decay: NonNegative = 0.0
     use_actions: Flag = False
+    merge_repeats: Flag = False
 
     def setup(self) -> None:
         super().setup()
         self._batch = np.zeros((self.n_features, 0), np.float32)
+        self._batch_shares: np.ndarray | None = None
         self._bandwidth = 1.0
 
     def score(self, batch: Transitions) -> np.ndarray:
@@ -103,6 +123,12 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
     @property
     def _scores_state_reached(self) -> bool:
         return not self.use_actions
+
+    def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
+        state = super()._upgraded(state)
+        if "merge_repeats" in state["settings"]:
+            return state
+        return state | {"learnt": state["learnt"] | {"_batch_shares": None}}
 
     def _build(self) -> dict[str, nn.Module]:
         if not self.use_actions:
@@ -128,14 +154,16 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
 
     def _train(self, steps: int, recent: Transitions | None) -> None:
         super()._train(steps, recent)
+        # A larger B costs more, and stays for as many more steps. A merged one would come out much the same again.
+        redraw_every = steps + 1 if self._merges else max(1, self.sample_size // self.batch_size)
         for step in range(steps):
-            # A larger B costs more, and stays for as many more steps.
-            if step % max(1, self.sample_size // self.batch_size) == 0:
+            if step % redraw_every == 0:
                 self._draw_batch()
             predictions, targets = self._regression(self._trainer.minibatch(recent))
             loss = nn.functional.mse_loss(predictions, predictions.new_tensor(targets))
             self._trainer.descend("regression_loss", loss)
-        self._draw_batch()
+        if not (self._merges and steps):
+            self._draw_batch()
 
     def _regression(self, batch: Transitions) -> tuple[th.Tensor, np.ndarray]:
         """g and its target, for each transition."""
@@ -148,11 +176,24 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
     def _pairs(self, points: np.ndarray, batch: Transitions) -> np.ndarray:
         return with_actions(points, self.action_space, batch.actions, self._bandwidth)
 
+    @property
+    def _merges(self) -> bool:
+        return self.merge_repeats and self.neighbours is None
+
     def _draw_batch(self) -> None:
         sample = self.memory.sample(self.sample_size)
-        points = self.embed(sample.observations if self.use_actions else sample.next_observations)
+        points = self.embed(self._counted(sample))
         self._bandwidth = self.bandwidth or _BANDWIDTH_SHARE * typical_bandwidth(points)
+        if self._merges:
+            held = self.memory.subset(_MERGED_PER_POINT * self.sample_size)
+            keys = hash_rows((self._counted(held), held.actions) if self.use_actions else self._counted(held))
+            rows, self._batch_shares = priority_sample(keys, self.sample_size, self.rng)
+            sample = held[rows]
+            points = self.embed(self._counted(sample))
         self._batch = as_columns((self._pairs(points, sample) if self.use_actions else points) / self._bandwidth)
+
+    def _counted(self, batch: Transitions) -> Observations:
+        return batch.observations if self.use_actions else batch.next_observations
 
     @once_per_state
     def _estimates(self, observations: Observations) -> th.Tensor:
@@ -165,7 +206,9 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
     def _targets(self, embeddings: np.ndarray) -> np.ndarray:
         points, t = embeddings / self._bandwidth, self.memory.seen
         beta = default_regularization(t / self.sample_size) if self.regularization is None else self.regularization
-        return regression_targets(points, self._batch, self.kernel, beta / t, self.alpha, self.neighbours)
+        return regression_targets(
+            points, self._batch, self.kernel, beta / t, self.alpha, self.neighbours, self._batch_shares
+        )
 
 
 def _weight_at(name: str, weight: Schedule, decay: float, t: int) -> float:

@@ -69,6 +69,11 @@ def kernel_sums(
     return _reduce_rows(reduce, points, columns).astype(np.float64)
 
 
+def weighted_kernel_sums(points: np.ndarray, columns: np.ndarray, kernel: str, weights: np.ndarray) -> np.ndarray:
+    """For each point, the sum of psi(distance) times the weight of each reference point."""
+    return _reduce_rows(lambda squared: SHAPES[kernel](squared) @ weights, points, columns).astype(np.float64)
+
+
 def spread(points: np.ndarray) -> float:
     """The root mean square distance between two of the points."""
     return float(np.sqrt(2 * points.var(axis=0).sum())) if len(points) else 0.0

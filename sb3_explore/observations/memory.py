@@ -15,6 +15,19 @@ _DEFAULT_BYTES = 2**25
 _DEFAULT_SIZE = 16_384
 
 
+def priority_sample(keys: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of at most ``size`` different keys, and weights for them (Duffield et al. 2007).
+
+    A key's expected weight is its share of all the rows. The weight is exact for common keys, and for all if they fit.
+    """
+    _, rows, counts = np.unique(keys, return_index=True, return_counts=True)
+    if len(rows) > size:
+        priorities = counts / (1 - rng.random(len(rows)))
+        order = np.argpartition(-priorities, size)
+        rows, counts = rows[order[:size]], np.maximum(counts[order[:size]], priorities[order[size]])
+    return rows, (counts / len(keys)).astype(np.float32)
+
+
 class Reservoir(Stateful):
     """Holds each transition seen so far with equal probability (Vitter 1985, Algorithm R).
 

@@ -39,7 +39,7 @@ def test_only_a_wrapper_around_one_env_learns_faster():
         VecBonusWrapper(make_vec_env(Counter, 2), "akbx"),
         BonusCallback("akbx"),
     ]
-    assert [each.bonus.gradient_steps for each in bonuses] == [6, 2, 2]
+    assert [each.bonus.learning_rate for each in bonuses] == [3e-3, 1e-3, 1e-3]
 
 
 @pytest.mark.parametrize("name", ["e3b", "ride", "re3", "rnd", "akbx", "kernel_count"])

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from sb3_explore.bonuses.akbx import regression_targets
 from sb3_explore.bonuses.ngu import lifelong_multiplier
+from sb3_explore.observations.memory import priority_sample
 from tests.toys import attached, path
 
 STATES = np.random.default_rng(0).normal(size=(41, 2)).astype(np.float32)
@@ -132,6 +133,30 @@ def test_akbx(alpha, neighbours):
         targets.append((2 / 40 + np.mean(1 / (1 + nearest**2))) ** -alpha)
     g = network(bonus, "predictor", EPISODE.next_observations)[:, 0]
     close(bonus.score(EPISODE), 2 * g + 3 / np.sqrt(40) * np.sqrt((g - targets) ** 2))
+
+
+def test_merged_akbx_targets_follow_each_states_share_of_history():
+    counts = np.array([900, 60, 30, 6, 3, 1])
+    history = path([0, *np.random.default_rng(0).permutation(np.repeat(np.arange(6), counts))])
+    settings = {"representation": "raw", "bandwidth": 0.1, "sample_size": 64, "regularization": 1}
+    targets = {}
+    for merge in (True, False):
+        bonus = attached("akbx", spaces.Discrete(7), merge_repeats=merge, **settings)
+        bonus.update(history)
+        targets[merge] = bonus._state_targets(np.arange(7))
+    close(targets[True], (np.append(counts + 1, 1) / 1000) ** -0.5)
+    # The plain draw misses a visited state, and takes it for the unvisited one.
+    close(targets[False][:6].max(), targets[False][6])
+
+
+def test_a_priority_sample_weighs_each_key_by_its_share_on_average():
+    rng, counts = np.random.default_rng(0), np.array([200, 40, 5, 4, 3, 2, 1, 1])
+    keys, totals = rng.permutation(np.repeat(np.arange(8), counts)), np.zeros(8)
+    for _ in range(4000):
+        rows, weights = priority_sample(keys, 4, rng)
+        assert len(set(keys[rows])) == 4
+        totals[keys[rows]] += weights
+    np.testing.assert_allclose(totals / 4000, counts / counts.sum(), rtol=0.12)
 
 
 def test_akbx_target_is_finite_where_the_kernel_underflows():
