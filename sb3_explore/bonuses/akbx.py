@@ -84,13 +84,15 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
         it is g(s') for the state reached, as in the experiments of section 5.4.
     :param merge_repeats: Fill B with different states, each weighted by its share of the memory. A plain draw
         misses some well-known states by chance, which then look as new as any. It is ignored with ``neighbours``.
+    :param one_sided_error: Count the error only where the target is above g. Otherwise, visits that lower a state's
+        target faster than g follows raise its bonus.
     """
 
     saved: ClassVar[Names] = ("_batch", "_batch_shares", "_bandwidth")
     default_weight = 0.3
     _automatic_defaults: ClassVar[dict[str, Any]] = {"merge_repeats": True}
     # One env of several gives few steps, and the networks must keep up with what they all find.
-    _single_env_defaults: ClassVar[dict[str, Any]] = {"learning_rate": 3e-3}
+    _single_env_defaults: ClassVar[dict[str, Any]] = {"learning_rate": 3e-3, "one_sided_error": True}
 
     representation: Any = "akbx"
     gradient_steps: Natural = 2
@@ -106,6 +108,7 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
     error_decay: NonNegative = 0.0
     use_actions: Flag = False
     merge_repeats: Flag = False
+    one_sided_error: Flag = False
 
     def setup(self) -> None:
         super().setup()
@@ -150,7 +153,8 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
         """Equation (5.7)."""
         first = _weight_at("prediction_weight", self.prediction_weight, self.prediction_decay, self.memory.seen)
         second = _weight_at("error_weight", self.error_weight, self.error_decay, self.memory.seen)
-        return first * estimates + second * np.abs(estimates - targets)
+        errors = targets - estimates
+        return first * estimates + second * (np.maximum(errors, 0) if self.one_sided_error else np.abs(errors))
 
     def _train(self, steps: int, recent: Transitions | None) -> None:
         super()._train(steps, recent)

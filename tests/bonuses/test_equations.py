@@ -149,6 +149,19 @@ def test_merged_akbx_targets_follow_each_states_share_of_history():
     close(targets[False][:6].max(), targets[False][6])
 
 
+@pytest.mark.parametrize("one_sided", [False, True])
+def test_only_the_two_sided_error_rewards_staying_put(one_sided):
+    settings = {"representation": "raw", "bandwidth": 0.1, "merge_repeats": True, "one_sided_error": one_sided}
+    bonus = attached("akbx", spaces.Discrete(20), **settings)
+    bonus.update(path(np.arange(401) % 20))
+    bonus.train(200)
+    before, bonus.gradient_steps = bonus.novelty(np.arange(2)), 0
+    bonus.update(path(np.zeros(1201, int)))
+    g, targets = bonus._estimates(np.arange(2)).detach().numpy(), (np.array([1221, 21]) / 1600) ** -0.5
+    close(bonus.novelty(np.arange(2)), [g[0] if one_sided else 2 * g[0] - targets[0], targets[1]])
+    assert (bonus.novelty([0])[0] > 1.2 * before[0]) != one_sided
+
+
 def test_a_priority_sample_weighs_each_key_by_its_share_on_average():
     rng, counts = np.random.default_rng(0), np.array([200, 40, 5, 4, 3, 2, 1, 1])
     keys, totals = rng.permutation(np.repeat(np.arange(8), counts)), np.zeros(8)

@@ -28,9 +28,9 @@ def test_the_command_writes_the_picture_and_the_verdicts(tmp_path, capsys):
 
 @pytest.mark.learning
 def test_figure_5_5_reuses_the_runs_of_5_4(tmp_path):
-    assert len(reproduce("5.4", folder=tmp_path, overrides=TINY_ROOMS)) == 4
+    assert len(reproduce("5.4", folder=tmp_path, overrides=TINY_ROOMS)) == 5
     stored = sorted(tmp_path.glob("runs/*"))
-    assert len(reproduce("5.5", folder=tmp_path, overrides=TINY_ROOMS)) == 4
+    assert len(reproduce("5.5", folder=tmp_path, overrides=TINY_ROOMS)) == 5
     assert sorted(tmp_path.glob("runs/*")) == stored
 
 

@@ -30,6 +30,8 @@ SCALES = {
     "paper": {"seeds": 4, "steps": 1_500_000, "room_size": 5, "shortcut": 1, "thesis_awr": True},
 }
 AKBX_HALF, AKBX_ONE, RND = "AKBX, alpha 1/2", "AKBX, alpha 1", "RND"
+#: Not in the thesis: AKBX_HALF with one change, a bandwidth that follows the scale of the embedding in place of 1.
+FITTED = "AKBX, fitted bandwidth"
 #: Not in the thesis: AWR and AKBX as this package sets them, which tells a fault of the code from one of the constants.
 DEFAULTS = "AKBX, our defaults"
 _TABULAR = {"RF-UCRL": RFUCRL, "RF-Express": RFExpress}
@@ -38,7 +40,7 @@ _N_ENVS = 16
 
 
 def jobs(seeds: range, **scale: Any) -> list[dict[str, Any]]:
-    return jobs_of([*_TABULAR, RND, AKBX_HALF, AKBX_ONE, DEFAULTS], False, seeds, **scale)
+    return jobs_of([*_TABULAR, RND, AKBX_HALF, AKBX_ONE, FITTED, DEFAULTS], False, seeds, **scale)
 
 
 def jobs_of(methods: Iterable[str], rewards: bool, seeds: range, **scale: Any) -> list[dict[str, Any]]:
@@ -92,7 +94,7 @@ def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
         plot_curves(right, steps, entropies[method], method)
     left.set(xlabel="steps", ylabel="states seen")
     right.set(xlabel="steps", ylabel="entropy of the visits (nats)")
-    figure.legend(handles=left.lines, loc="outside upper center", ncols=6, fontsize="small")
+    figure.legend(handles=left.lines, loc="outside upper center", ncols=4, fontsize="small")
     n_states = visits[RND].shape[2]
 
     def summary(method: str) -> str:
@@ -113,6 +115,7 @@ def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
         verdict("RF-UCRL and RF-Express see all states and keep a high entropy (90% of the most).", [*_TABULAR], high),
         verdict("RND sees all states.", [RND], 0),
         verdict("AKBX sees all states.", [AKBX_HALF, AKBX_ONE], 0),
+        verdict("It does with a fitted bandwidth, and no other change.", [FITTED], 0),
         verdict("So does AKBX at this package's defaults.", [DEFAULTS], 0),
     ]
 
@@ -128,7 +131,7 @@ def _thesis_bonus(method: str, shortcut: int) -> BonusCallback:
         settings |= {"net_arch": [256, 256], "learning_rate": 1e-5, "recent_share": 0, "whiten": False}
     else:
         name = "akbx_thesis"
-        settings["alpha"] = 0.5 if method == AKBX_HALF else 1.0
+        settings |= {AKBX_HALF: {}, AKBX_ONE: {"alpha": 1.0}, FITTED: {"bandwidth": None}}[method]
     settings["gradient_steps"] = max(settings["gradient_steps"] // shortcut, 1)
     settings["learning_rate"] *= shortcut
     return BonusCallback(name, 1.0, settings, scaling=None, fade=False)

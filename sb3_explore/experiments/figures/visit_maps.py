@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from sb3_explore.envs.nine_rooms import NineRooms
 from sb3_explore.experiments.figures import Verdict, coverage
 from sb3_explore.experiments.figures._nine_rooms import draw_map, log_visits
-from sb3_explore.experiments.figures.coverage import AKBX_HALF, DEFAULTS, RND
+from sb3_explore.experiments.figures.coverage import AKBX_HALF, DEFAULTS, FITTED, RND
 from sb3_explore.experiments.runner import Record
 
 SCALES = coverage.SCALES
 run = coverage.run
-_METHODS = (RND, AKBX_HALF, "RF-UCRL", DEFAULTS)
+_METHODS = (RND, AKBX_HALF, "RF-UCRL", FITTED, DEFAULTS)
 _PERIODS = 5
 #: The share of the visits below which the bottom rooms count as left. An even spread gives them a third.
 _ABANDONED = 0.01
@@ -24,7 +24,7 @@ def jobs(seeds: range, **scale: Any) -> list[dict[str, Any]]:
 
 
 def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
-    figure.set_size_inches(8, 6.6)
+    figure.set_size_inches(8, 8.2)
     room_size, steps = (records[0]["settings"][key] for key in ("room_size", "steps"))
     at_bottom = NineRooms(room_size).cells[:, 0] > 2 * room_size + 1
     shares, grid = {}, figure.subplots(len(_METHODS), _PERIODS)
@@ -51,5 +51,6 @@ def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
         ),
         verdict("AKBX keeps exploring them.", AKBX_HALF, stays[AKBX_HALF]),
         verdict("So does RF-UCRL.", "RF-UCRL", stays["RF-UCRL"]),
+        verdict("So does AKBX with a fitted bandwidth.", FITTED, stays[FITTED]),
         verdict("So does AKBX at this package's defaults.", DEFAULTS, stays[DEFAULTS]),
     ]

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from sb3_explore.envs.nine_rooms import NineRooms
 from sb3_explore.experiments.figures import Verdict, coverage
-from sb3_explore.experiments.figures.coverage import AKBX_HALF, DEFAULTS, RND
+from sb3_explore.experiments.figures.coverage import AKBX_HALF, DEFAULTS, FITTED, RND
 from sb3_explore.experiments.plots import plot_curves
 from sb3_explore.experiments.runner import Record
 from sb3_explore.mdp import FiniteMDP
@@ -16,6 +16,7 @@ run = coverage.run
 _CLAIMS = {
     RND: "AWR with RND ends near the optimum (90% of it).",
     AKBX_HALF: "So does AWR with AKBX, although its bonus never fades.",
+    FITTED: "So does AWR with AKBX and a fitted bandwidth.",
     DEFAULTS: "So does AWR with AKBX at this package's defaults, under which it fades.",
 }
 
