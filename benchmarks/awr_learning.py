@@ -3,10 +3,10 @@
 python benchmarks/awr_learning.py [--task cartpole|rooms] [--seeds 3] [--jobs 1]
 """
 
-import argparse
 from typing import Any
 
 import numpy as np
+from publishing import argument_parser, listed, report
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -40,27 +40,28 @@ def rooms(bonus: str | None, steps: int, seed: int) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--task", choices=["cartpole", "rooms"], help="default: both")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    seeds = range(100, 100 + options.seeds)
+    seeds, figures = range(100, 100 + options.seeds), {}
     if options.task != "rooms":
         records = run_jobs(cartpole, [{"steps": 80_000, "seed": seed} for seed in seeds], FOLDER, n_jobs=options.jobs)
-        for seed, result in zip(seeds, results(records), strict=True):
-            print(f"CartPole-v1, seed {seed}: {result['return']:.1f} (untrained: {result['untrained']:.1f})")
+        runs = results(records)
+        figures["CartPole-v1: mean of the last 100 episodes at 80,000 steps"] = [run["return"] for run in runs]
+        figures["The untrained policy"] = [run["untrained"] for run in runs]
     if options.task != "cartpole":
         jobs: list[dict[str, Any]] = [{"bonus": "akbx", "steps": 500_000, "seed": seed} for seed in seeds]
         with_bonus = results(run_jobs(rooms, jobs, FOLDER, n_jobs=options.jobs))
         # Each control gets as many steps as AKBX took.
         jobs = [job | {"bonus": None, "steps": result["steps"]} for job, result in zip(jobs, with_bonus, strict=True)]
         controls = results(run_jobs(rooms, jobs, FOLDER, n_jobs=options.jobs))
-        for seed, result, control in zip(seeds, with_bonus, controls, strict=True):
-            print(
-                f"Nine rooms, seed {seed}: {result['states']} states at {result['steps']:,} steps with AKBX, "
-                f"{control['states']} without"
-            )
+        figures["Nine rooms without rewards: states seen with AKBX"] = [run["states"] for run in with_bonus]
+        figures["The steps that this took"] = [run["steps"] for run in with_bonus]
+        figures["States seen in as many steps with no bonus"] = [run["states"] for run in controls]
+    rows = [{"Measure": name, "By seed": listed(values, ",.0f")} for name, values in figures.items()]
+    report("awr", rows, options.publish)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,11 @@
 Run it with one thread (OMP_NUM_THREADS=1). "peer" needs RLeXplore, and "flat" takes a million steps per bonus.
 """
 
-import argparse
 import gc
 import pickle
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from bonus_tasks import ROOMS, TASKS, Learner, Task
+from publishing import Row, argument_parser, report
 from rlexplore_callback import RLeXploreCallback
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import CallbackList
@@ -61,7 +61,7 @@ def seconds_to_learn(model: PPO, rollouts: int, callback: Any = None) -> float:
     return time.process_time() - start
 
 
-def overhead(bonuses: Sequence[str] = BONUSES) -> None:
+def overhead(bonuses: Sequence[str] = BONUSES) -> Iterator[Row]:
     """The time in the callback over the rest of the same PPO run, in the 16 rollouts after the first 17.
 
     By then the code is compiled, and the counts are laid out again as seldom as in the rest of a run.
@@ -72,11 +72,20 @@ def overhead(bonuses: Sequence[str] = BONUSES) -> None:
         seconds_to_learn(model, 17, callback)
         callback.seconds = 0
         total = seconds_to_learn(model, 16, callback)
-        print(f"{task:18} {bonus:13} adds {callback.seconds / (total - callback.seconds):.1%} to PPO")
+        added = callback.seconds / (total - callback.seconds)
+        yield {"Bonus": f"`{bonus}`", "Task": f"`{task}`", "The callback adds to PPO": f"{added:.0%}"}
 
 
-def wrapper(bonuses: Sequence[str] = BONUSES) -> None:
-    """A wrapped step, training included, less a bare one, over a step of PPO with one env."""
+def wrapper(bonuses: Sequence[str] = BONUSES) -> Iterator[Row]:
+    """A wrapped step, training included, less a bare one, over a step of PPO with one env; and 8 wrapped envs."""
+
+    def wrappers_over_callback(bonus: str) -> float:
+        task, callback = TASKS["rooms"], BonusCallback(bonus)
+        wrapped, plain = (
+            task.make_model(task.make_env(0, each), 0) for each in (partial(BonusWrapper, bonus=bonus), None)
+        )
+        turns = [[seconds_to_learn(wrapped, 8), seconds_to_learn(plain, 8, callback)] for _ in range(4)]
+        return np.divide(*np.sum(turns[1:], axis=0))
 
     def seconds_to_step(env: gym.Env, steps: int) -> float:
         start = time.process_time()
@@ -92,10 +101,15 @@ def wrapper(bonuses: Sequence[str] = BONUSES) -> None:
         seconds_to_step(env, ROLLOUT)
         cost = seconds_to_step(env, 3 * ROLLOUT) - seconds_to_step(make(), 3 * ROLLOUT)
         stock, tuned = (seconds_to_learn(PPO("MlpPolicy", make(), **settings), 3) for settings in ({}, ROOMS.settings))
-        print(f"{bonus:13} wrapper: {cost / stock:.2f} of a default PPO step, {cost / tuned:.2f} with batches of 256")
+        yield {
+            "Bonus": f"`{bonus}`",
+            "A wrapper's step, over a default PPO step": f"{cost / stock:.2f}",
+            "Over one with batches of 256": f"{cost / tuned:.2f}",
+            "A run with 8 wrappers, over one with the callback": f"{wrappers_over_callback(bonus):.2f}",
+        }
 
 
-def peer(bonuses: Sequence[str] = tuple(PEERS)) -> None:
+def peer(bonuses: Sequence[str] = tuple(PEERS)) -> Iterator[Row]:
     """All the time in our callback over the time in RLeXplore's watch and compute, both in one PPO run."""
     task = Task("gym:MountainCar-v0", Learner(PPO, 8, {"n_steps": 256, "batch_size": 2048, "n_epochs": 1}), 0)
     for bonus in bonuses:
@@ -108,13 +122,15 @@ def peer(bonuses: Sequence[str] = tuple(PEERS)) -> None:
         ours.seconds = theirs.seconds = 0
         seconds_to_learn(model, 10, [ours, theirs])
         each = 1e6 / (10 * ROLLOUT)
-        print(
-            f"{bonus:4} {ours.seconds * each:5.1f} us, {name:12} {theirs.seconds * each:5.1f} us a transition: "
-            f"{ours.seconds / theirs.seconds:.2f}"
-        )
+        yield {
+            "Bonus": f"`{bonus}`",
+            "Ours, µs a transition": f"{ours.seconds * each:.0f}",
+            "RLeXplore's": f"`{name}`, {theirs.seconds * each:.0f}",
+            "Ratio": f"{ours.seconds / theirs.seconds:.2f}",
+        }
 
 
-def flat(bonuses: Sequence[str] = BONUSES) -> None:
+def flat(bonuses: Sequence[str] = BONUSES) -> Iterator[Row]:
     """Time and stored size after a million steps over those after 100,000, timed in turns, on endless new states."""
     rng, space = np.random.default_rng(0), gym.spaces.Box(-np.inf, np.inf, (4,))
     ends = np.arange(ROLLOUT) >= ROLLOUT - 8
@@ -135,7 +151,7 @@ def flat(bonuses: Sequence[str] = BONUSES) -> None:
                 seconds_to_collect(reward)
         early, late = np.median([[seconds_to_collect(reward) for reward in rewards] for _ in range(11)], axis=0)
         sizes = [len(pickle.dumps(reward.state_dict())) / 2**20 for reward in rewards]
-        print(f"{bonus:13} time x{late / early:.2f}, state {sizes[0]:.1f} MiB to {sizes[1]:.1f} MiB")
+        yield {"Bonus": f"`{bonus}`", "Time": f"{late / early:.2f}", "State, MiB": f"{sizes[0]:.1f} to {sizes[1]:.1f}"}
 
 
 class Frames(gym.Env):
@@ -154,7 +170,7 @@ class Frames(gym.Env):
         return stack, 0.0, False, False, {}
 
 
-def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> None:
+def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> Iterator[Row]:
     """The peak resident size, above that without a bonus, over a rollout of 16,384 stacks. It needs Linux."""
 
     def peak_mb(callback: Any, n_steps: int) -> float:
@@ -175,12 +191,13 @@ def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> None:
     control = peak_mb(None, 1024)
     for bonus in bonuses:
         peak_mb(BonusCallback(bonus), 4)
-        print(f"{bonus:13} {peak_mb(BonusCallback(bonus), 1024) - control:.0f} MB above the rollout's {control:.0f}")
+        added = peak_mb(BonusCallback(bonus), 1024) - control
+        yield {"Bonus": f"`{bonus}`", "The rollout, MB": f"{control:.0f}", "The peak above that": f"{added:.0f}"}
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (overhead, wrapper, peer, flat, memory)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--bonuses", nargs="+", help="instead of each part's own")
     args = parser.parse_args()
@@ -188,7 +205,8 @@ def main() -> None:
     if "peer" in args.parts and not PEERS.keys() >= set(args.bonuses or ()):
         parser.error(f"RLeXplore has a peer only for {', '.join(PEERS)}.")
     for part in args.parts:
-        parts[part](*([args.bonuses] if args.bonuses else []))
+        rows = parts[part](*([args.bonuses] if args.bonuses else []))
+        report(f"bonus_{part}", rows, args.publish, keys=2 if part == "overhead" else 1)
 
 
 if __name__ == "__main__":

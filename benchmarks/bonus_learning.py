@@ -7,7 +7,6 @@ for a wrapper on each env, "vec_wrapper:NAME", or "rlexplore:CLASS". Results are
 call resumes. With --publish they go into the manual's tables and curves. Without --tasks, every task is run.
 """
 
-import argparse
 import re
 import warnings
 from functools import partial
@@ -19,6 +18,7 @@ import numpy as np
 import torch as th
 import yaml
 from bonus_tasks import TASKS, Task
+from publishing import argument_parser
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import BonusCallback, BonusWrapper, VecBonusWrapper
@@ -99,7 +99,7 @@ def report(records: list[dict[str, Any]], curves: bool) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--methods", nargs="+", default=["none", "recipe"])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 105))
@@ -107,7 +107,6 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--folder", default="results/bonus_learning")
     parser.add_argument("--curves", action="store_true", help="also print the return over training")
-    parser.add_argument("--publish", action="store_true", help="store the results, and write them into the manual")
     args = parser.parse_args()
     jobs = [
         {"task": task, "method": method, "steps": args.steps or TASKS[task].steps, "seed": seed}

@@ -8,15 +8,13 @@ that the first method was run on. `<!-- results: warnings -->` counts the runs t
 
 import csv
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from publishing import ROOT, markdown, pages
 
-ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results.csv"
-PAGES = [ROOT / "README.md", *(ROOT / "docs" / f"{name}.md" for name in ("benchmarks", "choosing", "diagnosis"))]
 TABLE = re.compile(r"(<!-- results: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 KEY = ("task", "method", "steps", "seed")
 Run = dict[str, Any]
@@ -98,10 +96,6 @@ def warnings_table(runs: list[Run]) -> str:
     return markdown(rows)
 
 
-def markdown(rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
-
-
 def filled(page: str, runs: list[Run]) -> str:
     return TABLE.sub(lambda match: f"{match[1]}\n{table(runs, match[2])}\n{match[3]}", page)
 
@@ -122,8 +116,8 @@ def curves(runs: list[Run]) -> Figure:
 
 def main() -> None:
     runs = stored()
-    for page in PAGES:
-        page.write_text(filled(page.read_text(), runs))
+    for page in pages():
+        page.write_text(filled(page.read_text(encoding="utf-8"), runs), encoding="utf-8")
     curves(runs).savefig(ROOT / "docs" / "img" / "learning.png", dpi=80)
 
 

@@ -3,7 +3,6 @@
 python benchmarks/diagnosis_cost.py --tasks rooms car_continuous key_corridor --steps 100000
 """
 
-import argparse
 import tempfile
 import time
 import warnings
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bonus_tasks import TASKS
+from publishing import Row, argument_parser, report
 from stable_baselines3.common.logger import configure
 
 from sb3_explore import BonusCallback
@@ -47,15 +47,19 @@ def measure(name: str, steps: int, seed: int) -> tuple[float, float, list[str]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, required=True)
     parser.add_argument("--steps", type=int, help="instead of each task's own budget")
     parser.add_argument("--seed", type=int, default=100)
     args = parser.parse_args()
+    rows: list[Row] = []
     for name in args.tasks:
         measure(name, 2048, args.seed)  # compiles the kernels
-        spent, total, kinds = measure(name, args.steps or TASKS[name].steps, args.seed)
-        print(f"{name}: {spent:.3f} of {total:.1f} s, {spent / total:.2%}", *kinds, flush=True)
+        steps = args.steps or TASKS[name].steps
+        spent, total, kinds = measure(name, steps, args.seed)
+        share, warned = f"{spent / total:.1%}", " ".join(kinds) or "none"
+        rows.append({"Task": f"`{name}`", "Steps": f"{steps:,}", "Share of the time": share, "Warnings": warned})
+    report("diagnosis_cost", rows, args.publish)
 
 
 if __name__ == "__main__":

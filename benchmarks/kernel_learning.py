@@ -6,12 +6,12 @@ A task is "two_rooms", "shifting" or a Gymnasium id; continuous actions are cut 
 have RL Zoo's settings for MountainCar-v0. Results are kept in the folder, so an interrupted call resumes.
 """
 
-import argparse
 from itertools import groupby
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from publishing import Row, argument_parser, listed, report
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -66,7 +66,7 @@ def make_env(task: str) -> gym.Env:
     return gym.wrappers.DiscretizeAction(env, 3) if isinstance(env.action_space, gym.spaces.Box) else env
 
 
-def train(task: str, method: str, seed: int) -> dict[str, float]:
+def train(task: str, method: str, seed: int) -> float:
     steps = {"two_rooms": 3000 * 20, "shifting": 4 * PHASE * 20}.get(task, 100_000)
     evaluation: Any = make_vec_env(lambda: make_env(task), 10, seed=seed + 1000)
     if method == "ppo":
@@ -81,14 +81,12 @@ def train(task: str, method: str, seed: int) -> dict[str, float]:
         model = agent("KernelPolicy", make_env(task), seed=seed, **settings)
     model.learn(steps)
     if task in ("two_rooms", "shifting"):
-        return {"total reward": sum(model.get_env().env_method("get_episode_rewards")[0])}
-    returns, lengths = evaluate_policy(model, evaluation, 50, return_episode_rewards=True)
-    early = np.less(lengths, gym.spec(task).max_episode_steps or np.inf)
-    return {"mean return": float(np.mean(returns)), "ended before the limit": float(early.mean())}
+        return sum(model.get_env().env_method("get_episode_rewards")[0])
+    return evaluate_policy(model, evaluation, 50)[0]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("tasks", nargs="+")
     parser.add_argument("--methods", nargs="+", choices=[*AGENTS, "ppo", "dqn"], help="instead of each task's own")
     parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 105))
@@ -102,13 +100,12 @@ def main() -> None:
         for seed in args.seeds
     ]
     records = run_jobs(train, jobs, args.folder, n_jobs=args.jobs)
+    rows: list[Row] = []
     for (task, method), group in groupby(records, lambda run: (run["settings"]["task"], run["settings"]["method"])):
         runs = list(group)
-        print(f"{task}, {method}: {np.mean([run['cpu_seconds'] for run in runs]):.1f} s a run")
-        figures = results(runs)
-        for key in figures[0]:
-            values = [figure[key] for figure in figures]
-            print(f"  {key:23}", *(f"{value:9.5g}" for value in values), f"  mean {np.mean(values):.5g}")
+        figures, seconds = listed(results(runs), ",.0f"), np.mean([run["cpu_seconds"] for run in runs])
+        rows.append({"Task": f"`{task}`", "Method": f"`{method}`", "Result": figures, "CPU s a run": f"{seconds:.0f}"})
+    report("kernel_learning", rows, args.publish, keys=2)
 
 
 if __name__ == "__main__":

@@ -10,16 +10,19 @@ import io
 import subprocess
 import time
 import tracemalloc
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from publishing import Row, argument_parser, report
 
 from sb3_explore import KernelUCBVI, RSKernelUCBVI
 from sb3_explore.experiments.figures._kernel_runs import PAPER_SETTINGS
 
 HORIZON = 20
-SETTINGS = {"paper's settings": PAPER_SETTINGS, "defaults": {}}
+SETTINGS = {"Ours, the thesis's settings": PAPER_SETTINGS, "Ours, defaults": {}}
+PEER = "rlberry 0.6.0, the thesis's settings"
 
 
 def make_agent(seed: int, agent: Any = RSKernelUCBVI, **settings: Any) -> Any:
@@ -33,26 +36,30 @@ def seconds_to_learn(agent: Any, episodes: int) -> float:
     return time.process_time() - start
 
 
-def peer(args: argparse.Namespace) -> None:
+def peer(args: argparse.Namespace) -> Iterator[Row]:
     """3,000 episodes, beside rlberry."""
     agents = {name: make_agent(args.seed, **settings) for name, settings in SETTINGS.items()}
-    seconds = dict.fromkeys(["rlberry", *agents], 0.0)
+    seconds = dict.fromkeys([PEER, *agents], 0.0)
     command = [args.rlberry, str(Path(__file__).with_name("kernel_rlberry.py")), str(args.seed)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdin and process.stdout
         for _ in range(10):
             print(300, file=process.stdin, flush=True)
             elapsed, peer_reward = map(float, process.stdout.readline().split())
-            seconds["rlberry"] += elapsed
+            seconds[PEER] += elapsed
             for name, agent in agents.items():
                 seconds[name] += seconds_to_learn(agent, 300)
     rewards = {name: sum(agent.get_env().env_method("get_episode_rewards")[0]) for name, agent in agents.items()}
-    for name, reward in ({"rlberry": peer_reward} | rewards).items():
-        speed, ratio = 3000 * HORIZON / seconds[name], seconds["rlberry"] / seconds[name]
-        print(f"{name:17} {speed:7,.0f} steps/s  x{ratio:4.1f}  total reward {reward:,.0f}")
+    for name, reward in ({PEER: peer_reward} | rewards).items():
+        yield {
+            "RS-Kernel-UCBVI": name,
+            "Steps a second": f"{3000 * HORIZON / seconds[name]:,.0f}",
+            "Ratio": f"{seconds[PEER] / seconds[name]:.1f}",
+            "Total reward": f"{reward:,.0f}",
+        }
 
 
-def flat(args: argparse.Namespace) -> None:
+def flat(args: argparse.Namespace) -> Iterator[Row]:
     """Time per episode, and the memory that a copy of the agent takes, after 3,000 episodes and after 30,000."""
     early, late = make_agent(args.seed), make_agent(args.seed)
     seconds_to_learn(early, 3000)
@@ -64,22 +71,27 @@ def flat(args: argparse.Namespace) -> None:
         copy = RSKernelUCBVI.load(file)
         megabytes = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
-        size = len(copy.representatives)
-        print(f"after {episodes:6,} episodes: {seconds * 1e6:.0f} us an episode, {megabytes:.2f} MB, {size} states")
+        yield {
+            "`RSKernelUCBVI` after": f"{episodes:,} episodes",
+            "An episode": f"{seconds * 1e6:.0f} µs",
+            "A loaded copy": f"{megabytes:.2f} MB",
+            "Representatives": len(copy.representatives),
+        }
 
 
-def exact(args: argparse.Namespace) -> None:
+def exact(args: argparse.Namespace) -> Iterator[Row]:
     """How the cost of KernelUCBVI grows."""
     agent, done = make_agent(args.seed, KernelUCBVI), 0
     for episodes in (50, 100, 200):
         seconds_to_learn(agent, episodes - done - 5)
-        print(f"after {episodes * HORIZON:,} steps: {seconds_to_learn(agent, 5) / 5 * 1e3:.1f} ms an episode")
+        each = seconds_to_learn(agent, 5) / 5
+        yield {"`KernelUCBVI` after": f"{episodes * HORIZON:,} steps", "An episode": f"{each * 1e3:.0f} ms"}
         done = episodes
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (peer, flat, exact)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--rlberry", help="a Python interpreter with rlberry 0.6.0, for 'peer'")
     parser.add_argument("--seed", type=int, default=100)
@@ -87,7 +99,7 @@ def main() -> None:
     if "peer" in args.parts and args.rlberry is None:
         parser.error("'peer' needs --rlberry")
     for part in args.parts:
-        parts[part](args)
+        report(f"kernel_{part}", parts[part](args), args.publish)
 
 
 if __name__ == "__main__":

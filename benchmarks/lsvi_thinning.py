@@ -2,6 +2,7 @@
 
 import numpy as np
 from gymnasium import spaces
+from publishing import Row, argument_parser, report, spanned
 from scipy.linalg import eigvalsh
 
 from sb3_explore.agents.lsvi import LinearClass, sensitivity_sample
@@ -24,16 +25,17 @@ def thinning(method: str, seed: int) -> dict[str, list[float]]:
     differences = rng.standard_normal((1000, DIMENSION))
     squares = [np.einsum("ij,jk,ik->i", differences, gram, differences) for gram in (thinned, full)]
     return {
-        "share kept": [np.mean(weights > 0)],
-        "norm ratio, random pairs": np.sqrt(squares[0] / squares[1]).tolist(),
-        "norm ratio, worst pairs": np.sqrt(np.maximum(eigvalsh(thinned, full), 0)).tolist(),
+        "Kept, %": [100 * np.mean(weights > 0)],
+        "1,000 random pairs of functions": np.sqrt(squares[0] / squares[1]).tolist(),
+        "Worst pairs": np.sqrt(np.maximum(eigvalsh(thinned, full), 0)).tolist(),
     }
 
 
+def row(method: str) -> Row:
+    jobs = [{"method": method, "seed": seed} for seed in range(100, 110)]
+    runs = results(run_jobs(thinning, jobs, "results/lsvi", progress=False))
+    return {"Sample": method} | {key: spanned(np.concatenate([run[key] for run in runs]), ".2f") for key in runs[0]}
+
+
 if __name__ == "__main__":
-    for name in ("batch", "online", "uniform"):
-        jobs = [{"method": name, "seed": seed} for seed in range(100, 110)]
-        runs = results(run_jobs(thinning, jobs, "results/lsvi", progress=False))
-        for key in runs[0]:
-            values = np.concatenate([run[key] for run in runs])
-            print(f"{name:8}{key:26}{values.min():.4f} to {values.max():.4f}")
+    report("lsvi_thinning", map(row, ("batch", "online", "uniform")), argument_parser(__doc__).parse_args().publish)

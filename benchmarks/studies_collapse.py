@@ -8,6 +8,7 @@ the states' true positions. The bonus is then (5.3) with alpha = 1, computed exa
 
 import gymnasium as gym
 import numpy as np
+from publishing import Row, argument_parser, report, spanned
 from scipy.optimize import minimize
 
 from sb3_explore.envs.nine_rooms import NineRooms
@@ -30,6 +31,7 @@ def loss_and_gradient(flat: np.ndarray, weights: np.ndarray, visits: np.ndarray)
 
 
 def main() -> None:
+    args = argument_parser(__doc__).parse_args()
     env = gym.make("Explore/NineRooms-v0")
     env.reset(seed=SEED)
     actions = np.random.default_rng([SEED, 1]).integers(4, size=(EPISODES, HORIZON))
@@ -39,6 +41,7 @@ def main() -> None:
     np.add.at(pairs, (walks[:, :-1], walks[:, 1:]), 1 / actions.size)
     visits, start = pairs.sum(axis=0), 0.1 * NineRooms().cells[states].ravel()
 
+    rows: list[Row] = []
     for repulsion in (1e-4, 1e-3, 1e-2):
         weights = (pairs + pairs.T) / 2 - repulsion * np.outer(visits, visits)
         options = {"maxiter": 3000, "ftol": 1e-14}
@@ -46,7 +49,8 @@ def main() -> None:
         points = fit.x.reshape(-1, 2)
         bonuses = 1 / (1 / (1 + np.square(points[:, None] - points).sum(axis=2)) @ visits)
         slope = np.polyfit(np.log(visits), np.log(bonuses), 1)[0]
-        print(f"c3 = {repulsion:g}: bonus {bonuses.min():.4f} to {bonuses.max():.4f}, log-log slope {slope:.2f}")
+        rows.append({"c3": f"{repulsion:g}", "The bonus": spanned(bonuses, ".3f"), "Log-log slope": f"{slope:z.2f}"})
+    report("collapse", rows, args.publish)
 
 
 if __name__ == "__main__":

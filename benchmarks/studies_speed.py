@@ -6,7 +6,6 @@ It needs two idle cores. Starting the workers, each of which imports torch, is a
 thinner, so the ratio is printed without it and with it.
 """
 
-import argparse
 import statistics
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import pandas as pd
 from distributed import LocalCluster
+from publishing import argument_parser, report
 
 from sb3_explore.experiments.study import Study
 
@@ -41,11 +41,10 @@ def cpu_seconds(study: Study) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--steps", type=int, default=8192, help="of each of the four runs")
     parser.add_argument("--dask", action="store_true", help="also run on a local Dask cluster of two workers")
     options = parser.parse_args()
-    print(f"sb3-explore --help: {statistics.median(time_help() for _ in range(5)):.2f} s (median of 5)")
 
     methods = ["ppo", {"algo": "ppo", "bonus": "rnd"}]
     study = Study("Acrobot-v1", methods, seeds=[100, 101], steps=options.steps)
@@ -53,15 +52,20 @@ def main() -> None:
     alone = cpu_seconds(study)
     start_up, _ = timed(Study("Acrobot-v1", {"algo": "a2c", "bonus": "rnd"}, seeds=2, steps=1), n_jobs=2)
     two, table = timed(study, n_jobs=2)  # joblib keeps the workers that the line above started
-    print(f"one core: {one:.1f} s; two: {two:.1f} s, plus {start_up:.1f} s to start the workers")
-    print(f"ratio: {two / one:.2f}, or {(two + start_up) / one:.2f} with the start")
-    # Cores that share hardware slow each other down, whatever the runner does.
-    print(f"the runs took {alone:.1f} CPU s alone and {cpu_seconds(study):.1f} side by side")
-    print(f"same numbers on two cores: {table.equals(reference)}")
+    figures = {
+        "On one core": f"{one:.0f} s",
+        "On two cores": f"{two:.0f} s, and {start_up:.0f} s to start the workers",
+        "Ratio": f"{two / one:.2f}, or {(two + start_up) / one:.2f} with the start",
+        # Cores that share hardware slow each other down, whatever the runner does.
+        "CPU time of the runs": f"{alone:.0f} s alone, and {cpu_seconds(study):.0f} s side by side",
+        "The same numbers on two cores": "yes" if table.equals(reference) else "no",
+    }
     if options.dask:
         with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
-            seconds, table = timed(study, address=cluster.scheduler_address)
-        print(f"same numbers on Dask: {table.equals(reference)} ({seconds:.1f} s)")
+            _, table = timed(study, address=cluster.scheduler_address)
+        figures["The same numbers on Dask"] = "yes" if table.equals(reference) else "no"
+    figures["`sb3-explore --help`"] = f"{statistics.median(time_help() for _ in range(5)):.2f} s"
+    report("studies_speed", [{"Measure": name, "Result": value} for name, value in figures.items()], options.publish)
 
 
 if __name__ == "__main__":

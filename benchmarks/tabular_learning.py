@@ -3,15 +3,15 @@
 python benchmarks/tabular_learning.py --seeds 5
 """
 
-import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from publishing import Row, argument_parser, report, spanned
 
 import sb3_explore
-from sb3_explore import UCBVI, FiniteMDP, OptQL, RegretCallback
+from sb3_explore import UCBVI, FiniteMDP, OptQL
 from sb3_explore.experiments.runner import results, run_jobs
 
 FIRST_SEED = 100
@@ -34,13 +34,6 @@ def river_policy(scale: float, shift: float, seed: int) -> list[list[int]]:
     return UCBVI("TabularPolicy", env, seed=seed).learn(20_000).policy_table().tolist()
 
 
-def river_regret(agent: str, seed: int) -> list[float]:
-    """The regret of each half of 10,000 episodes."""
-    callback = RegretCallback()
-    getattr(sb3_explore, agent)("TabularPolicy", "Explore/RiverSwim-v0", seed=seed).learn(200_000, callback)
-    return np.reshape(callback.regrets, (2, -1)).sum(axis=1).tolist()
-
-
 def coverage(agent: str, kwargs: dict[str, Any], seed: int) -> list[int]:
     """The states of nine rooms acted in within 20,000 steps, and the steps until the last of them, to the hundred."""
     model = getattr(sb3_explore, agent)("TabularPolicy", "Explore/NineRooms-v0", seed=seed, **kwargs)
@@ -59,8 +52,8 @@ def taxi_returns(bonus: str, blocks: int, seed: int) -> list[float]:
     return [float(np.mean([episode["r"] for episode in run.ep_info_buffer or ()])) for run in runs]
 
 
-def optql_value(stage_dependent: bool | None, steps: int, seed: int) -> float:
-    agent = OptQL("TabularPolicy", "FrozenLake8x8-v1", seed=seed, stage_dependent=stage_dependent).learn(steps)
+def optql_value(staged: bool | None, steps: int, seed: int) -> float:
+    agent = OptQL("TabularPolicy", "FrozenLake8x8-v1", seed=seed, stage_dependent=staged).learn(steps)
     return FiniteMDP.from_env("FrozenLake8x8-v1").evaluate(agent.policy_table())
 
 
@@ -70,51 +63,58 @@ def rooms_return(bonus: str, seed: int) -> float:
     return float(np.mean(agent.env.env_method("get_episode_rewards")[0]))
 
 
-def values(over_seeds: OverSeeds) -> None:
+def values(over_seeds: OverSeeds) -> Iterator[Row]:
+    def row(task: str, found: Any, mdp: FiniteMDP, limit: int) -> Row:
+        return {
+            "`UCBVI` on": task,
+            "Value of its recommended policy": spanned(found, ".4g"),
+            "Optimum": f"{mdp.optimal_value(limit):.4g}",
+            "Uniform play": f"{uniform_value(mdp, limit):,.3f}",
+        }
+
     for env_id, limit, episodes in TASKS:
-        mdp = FiniteMDP.from_env(env_id)
         found = over_seeds(recommended_value, env_id=env_id, limit=limit, episodes=episodes)
-        print(f"{env_id}: {found.round(4)}; optimum {mdp.optimal_value(limit):.4f}", end="; ")
-        print(f"uniform {uniform_value(mdp, limit):.3f}")
-
-
-def river(over_seeds: OverSeeds) -> None:
+        yield row(f"{env_id}, {episodes:,} episodes of {limit} steps", found, FiniteMDP.from_env(env_id), limit)
     mdp = FiniteMDP.from_env("Explore/RiverSwim-v0")
-    policies = [over_seeds(river_policy, scale=scale, shift=shift) for scale, shift in REWARD_CHANGES]
-    for (scale, shift), tables in zip(REWARD_CHANGES, policies, strict=True):
-        found = np.round([mdp.evaluate(table) for table in tables], 4)
-        print(f"RiverSwim x {scale} + {shift}: {found}; same tables: {np.array_equal(tables, policies[0])}")
-    print(f"RiverSwim, uniform: regret {5000 * (mdp.optimal_value(20) - uniform_value(mdp, 20)):.0f} in each half")
-    halves = over_seeds(river_regret, agent="UCBVI")
-    print(f"RiverSwim, UCBVI: regret {halves[:, 0].round(1)}, then {halves[:, 1].round(1)}")
+    for scale, shift in REWARD_CHANGES:
+        found = [mdp.evaluate(table) for table in over_seeds(river_policy, scale=scale, shift=shift)]
+        yield row(f"RiverSwim, 1,000 episodes, trained on rewards times {scale}, plus {shift}", found, mdp, 20)
 
 
-def taxi(over_seeds: OverSeeds) -> None:
-    for bonus, blocks in [("anytime", 6), ("empirical", 2)]:
-        print(f"Taxi, {bonus}:", over_seeds(taxi_returns, bonus=bonus, blocks=blocks).round(1), sep="\n")
+def training(over_seeds: OverSeeds) -> Iterator[Row]:
+    bonuses = {"Default": "anytime", '`bonus="empirical"`': "empirical"}
+    heading = "Mean return of `UCBVI`'s training episodes"
+    taxi = {label: over_seeds(taxi_returns, bonus=bonus, blocks=6) for label, bonus in bonuses.items()}
+    for blocks in (2, 6):
+        cells = {label: spanned(returns[:, blocks - 1], ",.1f") for label, returns in taxi.items()}
+        yield {heading: f"Taxi, the last 100 at {25_000 * blocks:,} steps", **cells}
+    cells = {label: spanned(over_seeds(rooms_return, bonus=bonus), ".1f") for label, bonus in bonuses.items()}
+    yield {heading: "Nine rooms, the first 1,000", **cells}
 
 
-def lake(over_seeds: OverSeeds) -> None:
+def lake(over_seeds: OverSeeds) -> Iterator[Row]:
+    optimum = FiniteMDP.from_env("FrozenLake8x8-v1").optimal_value(gym.spec("FrozenLake8x8-v1").max_episode_steps)
     for staged, steps in [(None, 200_000), (None, 100_000), (True, 100_000)]:
-        found = over_seeds(optql_value, stage_dependent=staged, steps=steps)
-        print(f"OptQL, stage_dependent={staged}, {steps:,} steps: {found.round(3)}")
+        yield {
+            "`OptQL` on FrozenLake8x8": f"{steps:,} steps" + ", `stage_dependent=True`" * bool(staged),
+            "Value of its recommended policy": spanned(over_seeds(optql_value, staged=staged, steps=steps), ".2f"),
+            "Optimum": f"{optimum:.2f}",
+        }
 
 
-def rooms(over_seeds: OverSeeds) -> None:
-    for bonus in ("anytime", "empirical"):
-        print(f"Nine rooms, {bonus}: {over_seeds(rooms_return, bonus=bonus).round(1)}")
-
-
-def reward_free(over_seeds: OverSeeds) -> None:
+def reward_free(over_seeds: OverSeeds) -> Iterator[Row]:
+    variants = {"Default": {}, '`untried="uniform"`': {"untried": "uniform"}, "`clip=True`": {"clip": True}}
     for agent in ["RFUCRL", "RFExpress"]:
-        for kwargs in [{}, {"untried": "uniform"}, {"clip": True}]:
+        row: Row = {"States of nine rooms seen in 20,000 steps, of 233": f"`{agent}`"}
+        for label, kwargs in variants.items():
             states, steps = over_seeds(coverage, agent=agent, kwargs=kwargs).T
-            print(f"{agent} {kwargs}: {states} states, the last by step {steps}")
+            row[label] = f"All, by step {spanned(steps, ',')}" if states.min() == 233 else spanned(states, "d")
+        yield row
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (values, river, taxi, lake, rooms, reward_free)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parts = {part.__name__: part for part in (values, training, lake, reward_free)}
+    parser = argument_parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=1)
@@ -125,7 +125,7 @@ def main() -> None:
         return np.array(results(run_jobs(function, jobs, "results/tabular", n_jobs=arguments.jobs, progress=False)))
 
     for part in arguments.parts:
-        parts[part](over_seeds)
+        report(f"tabular_{part}", parts[part](over_seeds), arguments.publish)
 
 
 if __name__ == "__main__":

@@ -7,17 +7,17 @@ with the bandit's and the hard MDP's noise integrated out. `--bonus fixed` is th
 term that grows with time.
 """
 
-import argparse
 import itertools
-import time
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from publishing import Row, argument_parser, report
 
 import sb3_explore
 from sb3_explore import FiniteMDP
+from sb3_explore.experiments.runner import results, run_jobs
 
 FIXED: dict[str, dict[str, Any]] = {
     "UCBVI": {"bonus": "empirical"},
@@ -98,13 +98,21 @@ def regrets(name: str, env: Any, episodes: int, seed: int, **settings: Any) -> n
 INSTANCES = {
     "bandit": (lambda: Gaps(bandit()), 1000, 0.2, list(FIXED)),
     "hard": (lambda: Gaps(gym.make("Explore/HardMDP-v0", n_states=4, horizon=6, gap=0.25)), 2000, None, list(FIXED)),
-    "room": (LuredRoom, 600, 15.7, ["RSKernelUCBVI"]),
+    "room": (LuredRoom, 600, 15.7, ["RSKernelUCBVI", "RSKeRNS"]),
     "long_room": (LuredRoom, 4000, 15.7, ["AdaptiveQL"]),
 }
 
 
+def halves(instance: str, agent: str, stated: bool, bonus: str, episodes: int, seed: int) -> list[float]:
+    """The regret of each half of a run, and whether it is locked in."""
+    make, _, loss, _ = INSTANCES[instance]
+    settings = {"reward_range": (0, 1) if stated else None} | (FIXED[agent] if bonus == "fixed" else {})
+    lost = regrets(agent, make(), episodes, seed, **settings)
+    return [*lost.reshape(2, -1).sum(axis=1), lost[-episodes // 4 :].mean() > (loss or make().gaps.max()) / 2]
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--instances", nargs="+", choices=INSTANCES, default=list(INSTANCES))
     parser.add_argument("--agents", nargs="+", choices=FIXED, default=list(FIXED))
     parser.add_argument("--bonus", choices=["default", "fixed"], default="default")
@@ -112,22 +120,19 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--first-seed", type=int, default=100)
     args = parser.parse_args()
-    for instance, name, stated in itertools.product(args.instances, args.agents, [None, (0, 1)]):
-        make, episodes, loss, takers = INSTANCES[instance]
-        if name not in takers:
+    seeds, rows = range(args.first_seed, args.first_seed + args.seeds), []
+    for instance, agent in itertools.product(args.instances, args.agents):
+        _, episodes, _, takers = INSTANCES[instance]
+        if agent not in takers:
             continue
-        episodes, loss = args.episodes or episodes, loss or make().gaps.max()
-        settings = {"reward_range": stated} | (FIXED[name] if args.bonus == "fixed" else {})
-        seeds = range(args.first_seed, args.first_seed + args.seeds)
-        start = time.process_time()
-        runs = np.array([regrets(name, make(), episodes, seed, **settings) for seed in seeds])
-        locked = (runs[:, -episodes // 4 :].mean(axis=1) > loss / 2).sum()
-        first, second = runs.mean(axis=0).reshape(2, -1).sum(axis=1)
-        print(
-            f"{instance}, {name}, reward_range={stated}: {locked} of {args.seeds} locked in; "
-            f"regret {first:.1f}, then {second:.1f} ({second / first:.0%}); {time.process_time() - start:.0f} s",
-            flush=True,
-        )
+        job = {"instance": instance, "agent": agent, "bonus": args.bonus, "episodes": args.episodes or episodes}
+        row: Row = {"Instance": f"`{instance}`", "Agent": f"`{agent}`", "Episodes": f"{job['episodes']:,}"}
+        for label, stated in {"Range inferred": False, "`reward_range=(0, 1)`": True}.items():
+            jobs = [job | {"stated": stated, "seed": seed} for seed in seeds]
+            first, second, locked = np.sum(results(run_jobs(halves, jobs, "results/lock_in", progress=False)), axis=0)
+            row[label] = f"{locked:.0f} of {args.seeds}, {second / first:.0%}"
+        rows.append(row)
+    report(f"lock_in_{args.bonus}", rows, args.publish, keys=3)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ Each seed draws an MDP of 20 states and 3 actions, with 2 successors an action a
 in the discounted sum of 3 rewards, which all three planners are asked for.
 """
 
-import argparse
 import time
 from typing import Any
 
 import numpy as np
+from publishing import Row, argument_parser, report
 
 from sb3_explore import UCT, FiniteMDP, MDPGapE, SparseSampling
 
@@ -28,21 +28,31 @@ def random_mdp(seed: int) -> FiniteMDP:
     return FiniteMDP.from_outcomes(rng.integers(SHAPE[0], size=(*SHAPE, 2)), rng.dirichlet([1, 1], SHAPE), rewards)
 
 
+def row(planner: str, calls: float, lost: np.ndarray, seconds: float) -> Row:
+    return {
+        "Planner": planner,
+        "Mean calls": f"{calls:,.0f}",
+        "Mean loss": f"{lost.mean():.3f}",
+        "Largest loss": f"{lost.max():.3f}",
+        "Time for a plan": f"{1000 * seconds:.0f} ms",
+    }
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--seeds", type=int, default=20)
-    mdps = {seed: random_mdp(seed) for seed in range(100, 100 + parser.parse_args().seeds)}
+    args = parser.parse_args()
+    mdps = {seed: random_mdp(seed) for seed in range(100, 100 + args.seeds)}
     q_values = np.array([mdp.solve(DEPTH, GAMMA).q_values[0, 0] for mdp in mdps.values()])
     losses = q_values.max(axis=1, keepdims=True) - q_values
-    print(f"a random action: mean loss {losses.mean():.4f}, largest {losses.max():.3f}")
+    rows = [row("A random action", 0, losses, 0)]
     for kind, settings in PLANNERS:
         planners, start = [kind(mdp, GAMMA, seed=seed, **settings) for seed, mdp in mdps.items()], time.process_time()
-        lost = [loss[planner.act(0)] for planner, loss in zip(planners, losses, strict=True)]
-        print(
-            f"{kind.__name__} {settings}: {np.mean([each.calls_made for each in planners]):,.0f} calls, mean loss "
-            f"{np.mean(lost):.4f}, largest {max(lost):.3f}; {(time.process_time() - start) / len(mdps):.3f} s a plan",
-            flush=True,
-        )
+        lost = np.array([loss[planner.act(0)] for planner, loss in zip(planners, losses, strict=True)])
+        seconds, calls = (time.process_time() - start) / len(mdps), np.mean([each.calls_made for each in planners])
+        name, value = next(iter(settings.items()))
+        rows.append(row(f"`{kind.__name__}`, `{name}={value}`", calls, lost, seconds))
+    report("planners", rows, args.publish)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python benchmarks/tabular_speed.py --rlberry PATH_TO_ITS_PYTHON
 """
 
-import argparse
 import json
 import resource
 import subprocess
@@ -14,12 +13,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from numba.core import event
+from publishing import Row, argument_parser, report
 
 from sb3_explore import UCBVI
 
 HORIZON = 100
 SEED = 100
-BONUSES = ("anytime", "simplified")
+BONUSES = {"`UCBVI`": "anytime", 'With `bonus="simplified"`': "simplified"}
 
 
 def make_env(room_size: int) -> gym.Env:
@@ -38,7 +38,9 @@ def speeds(python: str, room_size: int, ours: int, theirs: int, turns: int) -> d
         "horizon": HORIZON,
         "seed": SEED,
     }
-    agents = {bonus: UCBVI("TabularPolicy", make_env(room_size), seed=SEED, bonus=bonus) for bonus in BONUSES}
+    agents = {
+        label: UCBVI("TabularPolicy", make_env(room_size), seed=SEED, bonus=bonus) for label, bonus in BONUSES.items()
+    }
     seconds = dict.fromkeys(["rlberry", *agents], 0.0)
     command = [python, str(Path(__file__).with_name("tabular_rlberry.py"))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
@@ -69,21 +71,28 @@ def warm_up() -> int:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--rlberry", help="an interpreter that has rlberry 0.6.0; without it, only warm up")
-    python = parser.parse_args().rlberry
-    compiled = warm_up()
-    if python is None:
+    args, compiled = parser.parse_args(), warm_up()
+    if args.rlberry is None:
         print(compiled)
         return
     second_start = subprocess.run([sys.executable, __file__], stdout=subprocess.PIPE, text=True, check=True).stdout
-    print(f"functions compiled at a second start: {second_start.strip()}")
-    print(f"stage-dependent, room_size=16, 300 episodes: {added_memory_mb(300):.0f} MB added")
+    costs = {
+        "Functions compiled at a second start": second_start.strip(),
+        "Memory added by 300 episodes, stage-dependent, with `room_size=16`": f"{added_memory_mb(300):.0f} MB",
+    }
+    report("tabular_costs", [{"Cost": name, "`UCBVI`": cost} for name, cost in costs.items()], args.publish)
+    rows: list[Row] = []
     # Our cost grows with the states seen, so our runs are long enough to see them. rlberry's cost is constant.
     for room_size, ours, theirs, turns in [(5, 2000, 100, 20), (16, 2000, 2, 2)]:
-        measured = speeds(python, room_size, ours, theirs, turns)
-        for name, speed in measured.items():
-            print(f"room_size={room_size}, {name}: {speed:,.0f} steps/s, {speed / measured['rlberry']:.1f} times")
+        measured = speeds(args.rlberry, room_size, ours, theirs, turns)
+        peer = measured.pop("rlberry")
+        cells = {name: f"{speed:,.0f} ({speed / peer:,.0f} times)" for name, speed in measured.items()}
+        rows.append(
+            {"States": f"{make_env(room_size).observation_space.n:,}", "rlberry 0.6.0": f"{peer:,.0f}", **cells}
+        )
+    report("tabular_speed", rows, args.publish)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ The instance is the hard MDP of four states. Each seed draws its own target, and
 epsilon.
 """
 
-import argparse
 import time
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from publishing import argument_parser, report, spanned
 
 from sb3_explore import BPIUCBVI, RFUCRL, FiniteMDP, RFExpress
 
@@ -35,19 +35,24 @@ def run(algorithm: Any, seed: int, replan_growth: float) -> tuple[float, float, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--replan-growth", type=float, default=0.01)
     args = parser.parse_args()
+    rows = []
     for algorithm in RULES:
         runs = [run(algorithm, seed, args.replan_growth) for seed in range(100, 100 + args.seeds)]
         seconds, episodes, good, early = np.transpose(runs)
-        print(
-            f"{algorithm.__name__}: {episodes.min():.2g} to {episodes.max():.2g} episodes, in at most "
-            f"{seconds.max():.1f} s; good in {good.sum():.0f} of {args.seeds}, "
-            f"and after 10 episodes in {early.sum():.0f}",
-            flush=True,
+        rows.append(
+            {
+                "Agent": f"`{algorithm.__name__}`",
+                "Millions of episodes until it stops": spanned(episodes / 1e6, ",.0f"),
+                "Longest run": f"{seconds.max():.1f} s",
+                "`epsilon`-optimal on stopping": f"{good.sum():.0f} of {args.seeds}",
+                "The same after 10 episodes": f"{early.sum():.0f} of {args.seeds}",
+            }
         )
+    report("tabular_stopping", rows, args.publish)
 
 
 if __name__ == "__main__":

@@ -3,19 +3,18 @@
 python benchmarks/tutorial_learning.py --seeds 100 101 102
 """
 
-import argparse
 import re
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from publishing import ROOT, Row, argument_parser, listed, report
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import BonusCallback
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = ROOT / "docs"
 
 
 class Curve(BaseCallback):
@@ -42,22 +41,26 @@ def definitions() -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101, 102])
-    parser.add_argument("--picture", default=DOCS / "img" / "tutorial.png")
     args, page = parser.parse_args(), definitions()
     figure = Figure(figsize=(6, 3.2), layout="constrained")
     axes = figure.subplots(subplot_kw={"xlabel": "Steps", "ylabel": "Mean training return"})
+    rows: list[Row] = []
     for label, colour, make in [("With BonusCallback()", "#1f6fb2", BonusCallback), ("Plain PPO", "#d9730d", None)]:
+        scores, start = [], time.process_time()
         for seed in args.seeds:
-            curve, start = Curve(), time.process_time()
-            model = page["new_model"](seed).learn(page["STEPS"], [curve, make()] if make else curve)
-            print(
-                f"{label}, seed {seed}: {page['score'](model):.3f} in {time.process_time() - start:.0f} s", flush=True
+            curve = Curve()
+            scores.append(
+                page["score"](page["new_model"](seed).learn(page["STEPS"], [curve, make()] if make else curve))
             )
             axes.plot(*zip(*curve.points, strict=True), color=colour, label=label if seed == args.seeds[0] else None)
-    axes.legend(frameon=False)
-    figure.savefig(args.picture, dpi=100)
+        seconds = (time.process_time() - start) / len(scores)
+        rows.append({"Training": label, "Final return, by seed": listed(scores, ".3f"), "CPU time": f"{seconds:.0f} s"})
+    report("tutorial", rows, args.publish)
+    if args.publish:
+        axes.legend(frameon=False)
+        figure.savefig(DOCS / "img" / "tutorial.png", dpi=100)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,9 @@ import runpy
 import sys
 from pathlib import Path
 
+import bonus_report
 import numpy as np
+import publishing
 import pytest
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -104,7 +106,23 @@ def test_the_demo_prints_both_outcomes_and_draws_them(tmp_path, capsys):
 
 
 def test_the_manuals_tables_are_those_of_the_stored_runs():
-    report = runpy.run_path(str(ROOT / "benchmarks" / "bonus_report.py"))
-    for page in report["PAGES"]:
-        assert "<!-- results:" in page.read_text()
-        assert report["filled"](page.read_text(), report["stored"]()) == page.read_text()
+    pages = [page.read_text(encoding="utf-8") for page in publishing.pages()]
+    shown = {name for text in pages for name in re.findall(r"<!-- table: (\S+) -->", text)}
+    assert shown == {path.stem for path in publishing.MEASUREMENTS.glob("*.csv")}
+    for text in pages:
+        assert bonus_report.filled(text, bonus_report.stored()) == text
+        assert all(publishing.filled(text, name) == text for name in shown)
+    assert any(bonus_report.TABLE.search(text) for text in pages)
+
+
+def test_a_published_row_replaces_only_its_own(tmp_path, monkeypatch):
+    page = tmp_path / "page.md"
+    page.write_text("Before.\n<!-- table: speed -->\nstale\n<!-- end -->\nAfter.\n")
+    monkeypatch.setattr(publishing, "MEASUREMENTS", tmp_path)
+    monkeypatch.setattr(publishing, "pages", lambda: [page])
+    publishing.report("speed", [{"Agent": "a", "Steps": "1,000"}, {"Agent": "b", "Steps": 2}], publish=True)
+    publishing.report("speed", [{"Agent": "a", "Steps": 3}], publish=True)
+    publishing.report("speed", [{"Agent": "b", "Steps": 4}], publish=False)
+    assert re.findall(r"\| (\w) \| (.+) \|", page.read_text()) == [("a", "3"), ("b", "2")]
+    assert "stale" not in page.read_text()
+    assert page.read_text().endswith("<!-- end -->\nAfter.\n")
