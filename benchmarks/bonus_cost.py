@@ -120,8 +120,8 @@ def peer(bonuses: Sequence[str] = tuple(PEERS)) -> Iterator[Row]:
         model = task.make_model(task.make_env(0), 0)
         seconds_to_learn(model, 3, [ours, theirs])
         ours.seconds = theirs.seconds = 0
-        seconds_to_learn(model, 10, [ours, theirs])
-        each = 1e6 / (10 * ROLLOUT)
+        seconds_to_learn(model, 40, [ours, theirs])
+        each = 1e6 / (40 * ROLLOUT)
         yield {
             "Bonus": f"`{bonus}`",
             "Ours, µs a transition": f"{ours.seconds * each:.0f}",
