@@ -14,6 +14,7 @@ from itertools import groupby, product
 from typing import Any
 
 import bonus_report
+import gymnasium as gym
 import numpy as np
 import torch as th
 import yaml
@@ -64,7 +65,8 @@ def train(task: str, method: str, steps: int, seed: int) -> dict[str, Any]:
     elif kind == "rlexplore":
         from rlexplore_callback import RLeXploreCallback
 
-        callbacks.append(RLeXploreCallback(name, lambda: setting.make_env(seed).envs[0]))
+        make = partial(gym.make, setting.env_id.removeprefix("gym:"), **setting.env_kwargs)
+        callbacks.append(RLeXploreCallback(name, make))
     elif kind not in ("none", "wrapper"):
         callbacks.append(BonusCallback(**yaml.safe_load(method)) if kind.startswith("{") else BonusCallback(method))
     with warnings.catch_warnings(record=True) as caught:

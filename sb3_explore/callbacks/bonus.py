@@ -144,6 +144,7 @@ class BonusCallback(BaseCallback):
             off_policy=isinstance(model, OffPolicyAlgorithm),
             gamma=model.gamma,
             takes_advantages=isinstance(model, OnPolicyAlgorithm),
+            values_entropy=hasattr(model, "log_ent_coef"),
             default_keys=keys,
         )
         if self._resume and self._reward.unused:

@@ -61,7 +61,7 @@ class Assembly:
         self._default_weights = self.bonus.default_weight, self.bonus.default_off_policy_weight
         self.task: TaskModel | None = None
         self.critic: BonusCritic | None = None
-        self._off_policy = False
+        self._off_policy = self._values_entropy = False
         self._apply(self._stated)
 
         #: The schedule's clock: all transitions collected, over every ``learn`` and load.
@@ -104,12 +104,14 @@ class Assembly:
         off_policy: bool = False,
         gamma: float | None = None,
         takes_advantages: bool = False,
+        values_entropy: bool = False,
         default_keys: Sequence[str] | None = None,
     ) -> None:
         """Bind the bonus to an env's spaces. One that has already learnt is only checked against them.
 
         :param gamma: The learner's discount, if the attachment can see it.
         :param takes_advantages: Whether the learner can be handed advantages, and so the bonus can have a critic.
+        :param values_entropy: Whether the learner's values include the entropy of its policy, as SAC's do.
         """
         if not holds_arrays(action_space):
             raise ValueError(f"A bonus cannot read the action space {action_space}. Use Gymnasium's TransformAction.")
@@ -117,6 +119,7 @@ class Assembly:
         child = np.random.SeedSequence(seed if self._seed is None else self._seed, spawn_key=[_SEED_STREAM])
         self._bind = partial(self._bind_to, observation_space, action_space, default_keys, child, device)
         self._off_policy, self._learner_gamma, self._takes_advantages = off_policy, gamma, takes_advantages
+        self._values_entropy = values_entropy
         if self._is_replayed and not self.steps:
             self._apply(self.options)
         self._bind()

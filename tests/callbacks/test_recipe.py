@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import TransformReward
 from sb3_contrib import QRDQN
 from scipy import stats
-from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
+from stable_baselines3 import DQN, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
@@ -93,6 +93,15 @@ def test_a_step_cost_does_not_reach_an_off_policy_learner(algorithm):
         return th.cat([sample.rewards for sample in samples]).numpy()
 
     np.testing.assert_allclose(sampled(7.0), sampled(0.0), atol=1e-6)
+
+
+@pytest.mark.parametrize(("algorithm", "size"), [(TD3, 10), (SAC, 100)])
+def test_a_goal_is_worth_more_to_a_learner_whose_values_include_entropy(algorithm, size):
+    env = rewritten(Corridor(1), 0.25)
+    env = gym.wrappers.TransformAction(env, lambda action: int(action[0] > 0), spaces.Box(-1, 1, (1,)))
+    samples = replay_samples(model := small_off_policy(env, algorithm))
+    model.learn(256, BonusCallback())
+    assert samples[-1].rewards.max().item() == pytest.approx(size, abs=0.5)
 
 
 def test_her_learns_from_rewards_of_one_size_whatever_their_scale():
