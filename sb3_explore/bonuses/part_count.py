@@ -1,6 +1,5 @@
 """The bonus of the default recipe: counts of an observation and of its parts, paid at an episode's first visit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -89,24 +88,24 @@ class PartCount(EpisodicBonus):
         return np.flatnonzero(self._cells.kinds == IGNORED).tolist()
 
     def episode_points(self, observations: Observations) -> np.ndarray:
-        starts = range(0, batch_size(observations), _CHUNK)
-        parts = (take(observations, slice(start, start + _CHUNK)) for start in starts)
-        return np.concatenate([self._coordinates(self._features(part)) for part in parts])
+        if (size := batch_size(observations)) <= _CHUNK:
+            return self._coordinates(self._features(observations))
+        parts = (take(observations, slice(start, start + _CHUNK)) for start in range(0, size, _CHUNK))
+        return np.concatenate([self.episode_points(part) for part in parts])
 
     def new_episode(self) -> Episode:
-        return _NewCells(self._novelties)
+        return _NewCells(self)
 
     def _derived(self) -> tuple[str, ...]:
         return ("_coordinates",)
 
-    def _novelties(self, points: np.ndarray) -> Keys:
-        """The points' cells, each weighted by its inverse count."""
-        keys = self._cells(points)
-        return keys._replace(weights=keys.weights * (1 + self._table[keys.hashes]) ** -self.alpha)
+    def _novelties(self, keys: Keys) -> np.ndarray:
+        """Each cell's weight times its inverse count."""
+        return keys.weights * (1 + self._table[keys.hashes]) ** -self.alpha
 
     def _novelty(self, observations: Observations) -> np.ndarray:
-        keys = self._novelties(self.episode_points(observations))
-        return np.bincount(keys.rows, keys.weights)
+        keys = self._cells(self.episode_points(observations))
+        return np.bincount(keys.rows, self._novelties(keys))
 
     def _fit(self) -> None:
         self._fitted_at = self._memory.seen
@@ -122,9 +121,13 @@ class PartCount(EpisodicBonus):
 class _NewCells:
     """The episodic term is the share of a state's novelty that lies in cells which the episode has not seen yet."""
 
-    def __init__(self, novelties: Callable[[np.ndarray], Keys]) -> None:
-        self._novelties, self._seen = novelties, CountedEpisode()
+    def __init__(self, bonus: PartCount) -> None:
+        self._bonus, self._seen = bonus, CountedEpisode()
 
     def visit(self, points: np.ndarray) -> np.ndarray:
-        hashes, rows, novelties = self._novelties(points)
-        return np.bincount(rows, novelties * (self._seen.visit(hashes) == 1)) / np.bincount(rows, novelties)
+        keys = self._bonus._cells(points)
+        new = self._seen.visit(keys.hashes) == 1
+        if np.count_nonzero(new) in (0, len(new)):
+            return np.full(len(points), float(new[0]))
+        novelties = self._bonus._novelties(keys)
+        return np.bincount(keys.rows, novelties * new) / np.bincount(keys.rows, novelties)

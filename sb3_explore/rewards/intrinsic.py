@@ -25,7 +25,7 @@ _STREAM_FLOOR = 1 / 30
 _SEARCH_WEIGHT, _SEARCH_COST_SHARE = 0.3, 0.02
 _PAID_WEIGHT, _PAID_TASK_SIZE = 0.03, 10.0
 # SAC's entropy coefficient starts at 1, which leaves values of about 10 everywhere. A goal must outweigh those too.
-_PAID_TASK_SIZE_WITH_ENTROPY = 100.0
+_BEST_VALUE_WITH_ENTROPY = 100.0
 # A state may be worth this many times the mean bonus, earned for ever.
 _BONUS_HEADROOM = 3
 _USUAL_GAMMA = 0.99
@@ -103,7 +103,8 @@ class IntrinsicReward(Assembly):
         if not self._is_replayed:
             return 1.0
         if self.has_paid:
-            return _PAID_TASK_SIZE_WITH_ENTROPY if self._values_entropy else _PAID_TASK_SIZE
+            least_best_value = _BEST_VALUE_WITH_ENTROPY if self._values_entropy else 0
+            return max(_PAID_TASK_SIZE, least_best_value / max(1, task.reward.best_value(self.gamma)))
         # The costs grow as the bonus loses patience, in case they are all that the task has to say.
         return min(_PAID_TASK_SIZE, _SEARCH_WEIGHT * _SEARCH_COST_SHARE / task.yielding.strength**2)
 

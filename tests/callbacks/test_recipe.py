@@ -95,9 +95,13 @@ def test_a_step_cost_does_not_reach_an_off_policy_learner(algorithm):
     np.testing.assert_allclose(sampled(7.0), sampled(0.0), atol=1e-6)
 
 
-@pytest.mark.parametrize(("algorithm", "size"), [(TD3, 10), (SAC, 100)])
-def test_a_goal_is_worth_more_to_a_learner_whose_values_include_entropy(algorithm, size):
-    env = rewritten(Corridor(1), 0.25)
+@pytest.mark.parametrize(("algorithm", "ends", "size"), [(TD3, True, 10), (SAC, True, 100), (SAC, False, 10)])
+def test_a_final_goal_is_worth_more_to_a_learner_whose_values_include_entropy(algorithm, ends, size):
+    class Endless(Corridor):
+        def step(self, action):
+            return 0, 0.25 * action, False, False, {}
+
+    env = rewritten(Corridor(1), 0.25) if ends else Endless()
     env = gym.wrappers.TransformAction(env, lambda action: int(action[0] > 0), spaces.Box(-1, 1, (1,)))
     samples = replay_samples(model := small_off_policy(env, algorithm))
     model.learn(256, BonusCallback())
