@@ -116,6 +116,7 @@ OTHER_VALUES = {
     "bits": 3, "table_size": 16, "first_visit": True, "max_multiplier": 1, "ridge": 3, "discount": 0.9,
     "forward_share": 0.9, "ensemble_size": 2, "resolution": 0.6, "lifelong": "rnd", "episodic": "e3b",
     "episodic_weight": 4, "trajectory_length": 4, "rectify": True, "squared_loss": False, "normalize": True,
+    "merge_repeats": True,
 }  # fmt: skip
 
 
@@ -137,6 +138,12 @@ def test_each_setting_has_an_effect(name):
     if name == "re3":  # its own representation learns nothing
         assert not np.array_equal(*(outcome(None, representation="akbx", learning_rate=rate) for rate in (0.1, 0.2)))
         settings = set(settings) - {"learning_rate", "batch_size", "gradient_steps", "recent_share"}
+    if "one_sided_error" in settings:  # it shows once g has overshot its target
+        assert not np.array_equal(*(outcome(None, learning_rate=0.3, one_sided_error=each) for each in (False, True)))
+        settings = set(settings) - {"one_sided_error"}
+    if name == "akbx_thesis":  # it merges only if all of B counts
+        assert not np.array_equal(*(outcome(None, neighbours=None, merge_repeats=each) for each in (False, True)))
+        settings = set(settings) - {"merge_repeats"}
     usual = {setting: outcome(setting) for setting in (None, "table_size")}
     for setting in settings:
         value = np.sign if setting == "representation" else OTHER_VALUES[setting]

@@ -77,9 +77,9 @@ def test_verdicts_of_5_4_to_5_6(explores):
     visits[:, 22:] = explores
     result = {"visits": visits.cumsum(axis=0), "values": np.full(50, 40.0 * explores)}
     for module, held in {
-        coverage: [explores] * 4,
-        visit_maps: [False, *[explores] * 3],
-        with_rewards: [explores] * 3,
+        coverage: [explores] * 5,
+        visit_maps: [False, *[explores] * 4],
+        with_rewards: [explores] * 4,
     }.items():
         assert verdicts(module, module.jobs(range(1), **TINY_ROOMS), lambda job: result) == held
 

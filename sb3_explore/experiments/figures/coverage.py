@@ -34,6 +34,7 @@ AKBX_HALF, AKBX_ONE, RND = "AKBX, alpha 1/2", "AKBX, alpha 1", "RND"
 FITTED = "AKBX, fitted bandwidth"
 #: Not in the thesis: AWR and AKBX as this package sets them, which tells a fault of the code from one of the constants.
 DEFAULTS = "AKBX, our defaults"
+_AKBX_CHANGES: dict[str, dict[str, Any]] = {AKBX_HALF: {}, AKBX_ONE: {"alpha": 1.0}, FITTED: {"bandwidth": None}}
 _TABULAR = {"RF-UCRL": RFUCRL, "RF-Express": RFExpress}
 _CHECKPOINTS = 50
 _N_ENVS = 16
@@ -131,7 +132,7 @@ def _thesis_bonus(method: str, shortcut: int) -> BonusCallback:
         settings |= {"net_arch": [256, 256], "learning_rate": 1e-5, "recent_share": 0, "whiten": False}
     else:
         name = "akbx_thesis"
-        settings |= {AKBX_HALF: {}, AKBX_ONE: {"alpha": 1.0}, FITTED: {"bandwidth": None}}[method]
+        settings |= _AKBX_CHANGES[method]
     settings["gradient_steps"] = max(settings["gradient_steps"] // shortcut, 1)
     settings["learning_rate"] *= shortcut
     return BonusCallback(name, 1.0, settings, scaling=None, fade=False)
