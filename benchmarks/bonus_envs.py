@@ -74,6 +74,24 @@ class RewrittenRewards(VecEnvWrapper):
         return observations, (self.scale * rewards - self.cost).astype(np.float32), dones, infos
 
 
+class MemoryView(VecEnvWrapper):
+    """An Atari game seen as its 128 bytes of memory, each over 255. An episode's first observation is blank."""
+
+    def __init__(self, venv: VecEnv) -> None:
+        super().__init__(venv, spaces.Box(0, 1, (128,), np.float32))
+
+    def reset(self) -> np.ndarray:
+        self.venv.reset()
+        return np.zeros((self.num_envs, 128), np.float32)
+
+    def step_wait(self) -> Any:
+        _, rewards, dones, infos = self.venv.step_wait()
+        memory = np.array([info["ram"] for info in infos], np.float32) / 255
+        for env in dones.nonzero()[0]:
+            infos[env]["terminal_observation"], memory[env] = memory[env].copy(), 0
+        return memory, rewards, dones, infos
+
+
 class VectorView(VecEnvWrapper):
     """Observations as one float vector, with what a user's own env might add to it.
 

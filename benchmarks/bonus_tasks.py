@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from bonus_envs import RewrittenRewards, VectorView
+from bonus_envs import MemoryView, RewrittenRewards, VectorView
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
@@ -44,6 +44,8 @@ class Task:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     #: The arguments of ``VectorView``, if the task needs one.
     view: dict[str, Any] | None = None
+    #: Whether an Atari game is seen as its memory.
+    from_memory: bool = False
     #: The learner is paid ``scale`` times the reward, less ``cost`` a step.
     scale: float = 1.0
     cost: float = 0.0
@@ -59,6 +61,7 @@ class Task:
             env = make_envpool_env(self.env_id, n_envs, seed, num_threads=1, **self.env_kwargs)
         else:
             raise ValueError("EnvPool's envs are compiled, and take no Gymnasium wrapper.")
+        env = MemoryView(env) if self.from_memory else env
         env = env if self.view is None else VectorView(env, seed, **self.view)
         return env if (self.scale, self.cost) == (1, 0) else RewrittenRewards(env, self.scale, self.cost)
 
@@ -87,6 +90,8 @@ YARDS = {
 }
 CAR = Task("MountainCarContinuous-v0", CONTROL, 200_000)
 NINE_ROOMS = Task("gym:Explore/NineRooms-v0", ROOMS, 400_000)
+# The screen is not used, so it is made as small as can be.
+ATARI = {"repeat_action_probability": 0.25, "max_episode_steps": 4500, "stack_num": 1, "img_height": 8, "img_width": 8}
 COORDINATES = Task("gym:Explore/NineRoomsNoisyCoordinates-v0", ROOMS, 800_000)
 TASKS = {
     "key_corridor": KEY_CORRIDOR,
@@ -120,4 +125,5 @@ TASKS = {
     "obstructed_maze": minigrid("ObstructedMaze-1Dlhb", 1_000_000),
     "obstructed_maze_2": minigrid("ObstructedMaze-2Dlh", 5_000_000),
     "key_corridor_6": minigrid("KeyCorridorS6R3", 5_000_000),
+    "montezuma": Task("MontezumaRevenge-v5", GRID, 5_000_000, ATARI, from_memory=True),
 }

@@ -116,6 +116,7 @@ class PartCount(EpisodicBonus):
             # The old counts are of other cells. An even sample of history stands in for it all.
             self._table = CountTable(self._table.capacity)
             self._table.add(self._cells(sample.next_observations).hashes, self._memory.seen / len(sample))
+        self._cells.weigh_parts(steps.next_observations, len(self._table))
 
 
 class _NewCells:

@@ -54,7 +54,7 @@ class Rehearsal:
             for rows in np.split(np.arange(len(ends)), np.flatnonzero(ends[:-1, env]) + 1):
                 pieces.append(take(steps, (rows[-length:], env)))
                 if ends[rows[-1], env]:
-                    self._finish(take(concatenate(pieces), slice(-length, None)), paid[rows[-1], env])
+                    self._finish(pieces, length, paid[rows[-1], env])
                     pieces.clear()
             while sum(len(piece[-1]) for piece in pieces[1:]) >= length:
                 del pieces[0]
@@ -89,10 +89,11 @@ class Rehearsal:
             th.nn.utils.clip_grad_norm_(policy.parameters(), self._model.max_grad_norm)
             policy.optimizer.step()
 
-    def _finish(self, episode: tuple[Any, ...], paid: bool) -> None:
-        *steps, rewards = episode
+    def _finish(self, pieces: list[tuple[Any, ...]], length: int, paid: bool) -> None:
+        rewards = np.concatenate([piece[-1] for piece in pieces])[-length:]
         self._returns.append(total := float(rewards.sum()))
         if paid and len(self._returns) > 8:
             low, median, high = np.quantile(self._returns, [0.25, 0.5, 0.75])
             if total > median + _RARITY * (high - low):
+                steps = take(concatenate(pieces), slice(-length, None))[:-1]
                 self._kept.append((*steps, discounted_sums(rewards, np.full(len(rewards), self._model.gamma))))

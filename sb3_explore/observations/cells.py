@@ -1,12 +1,13 @@
 """The cells into which observations are sorted for counting: the whole, each coordinate alone, and random tilings."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
 from sb3_explore._mixing import mix
 from sb3_explore.observations.coordinates import Coordinates, find_roles
+from sb3_explore.observations.hashing import hash_rows
 from sb3_explore.state.snapshots import Stateful
 
 #: How a coordinate is read: not at all, by its exact value, by its nearest level, or through tilings.
@@ -16,8 +17,13 @@ _CELLS_PER_RANGE, _COORDINATES_PER_TILING = 12, 3
 _TILINGS = 32
 # Fewer steps cannot show that the agent has no influence on a coordinate.
 _EVIDENCE = 512
+# A coordinate tells states apart if a sample has this many times as many different ones with it.
+_TELLING_RATIO = 1.05
 # A level is this many times as wide as the noise on it, so that noise hardly ever crosses its edge.
 _LEVEL_WIDTH = 30
+# A part that occurs in many combinations is counted far more often than any of them, and its novelty is drowned by
+# theirs. It gains a weight of 1 for every so many, which gives the parts about half of the bonus, up to a limit.
+_COMBINATIONS_PER_WEIGHT, _MOST_PART_WEIGHT = 8, 50.0
 
 
 class Keys(NamedTuple):
@@ -32,12 +38,13 @@ class Cells(Stateful):
     """An observation lies in one cell per tiling, and in one per discrete coordinate that is off its usual value.
 
     A tiling cuts up to three continuous coordinates. Without any, there is a single one: the observation as a whole.
+    The cells of single coordinates are called parts.
     """
 
-    saved = ("kinds", "_origins", "_widths", "_subsets", "_offsets")
+    saved = ("kinds", "_origins", "_widths", "_subsets", "_offsets", "_part_weight")
 
     def __init__(self, coordinates: Coordinates, rng: np.random.Generator) -> None:
-        self._discrete, self._rng = coordinates.discrete, rng
+        self._discrete, self._rng, self._part_weight = coordinates.discrete, rng, 1.0
         self._lay(np.full(coordinates.size, EXACT), np.zeros(coordinates.size), np.ones(coordinates.size))
 
     @property
@@ -46,7 +53,20 @@ class Cells(Stateful):
         return len(self._subsets)
 
     def __call__(self, points: np.ndarray) -> Keys:
-        return Keys(*_keys(points, self.kinds, self._origins, self._widths, self._subsets, self._offsets))
+        layout = (self.kinds, self._origins, self._widths, self._subsets, self._offsets)
+        return Keys(*_keys(points, *layout, self._part_weight))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict({"_part_weight": 1.0} | state)
+
+    def weigh_parts(self, points: np.ndarray, n_counted: int) -> None:
+        """Set the parts' weight from a sample of observations and the number of cells that have been visited."""
+        hashes, rows, _ = self(points)
+        n_parts = len(np.unique(hashes[np.arange(len(rows)) - np.searchsorted(rows, rows) >= self.n_tilings]))
+        # The tilings alone can account for this many cells.
+        n_combinations = (n_counted - n_parts) / (self.n_tilings * _CELLS_PER_RANGE ** self._subsets.shape[1])
+        weight = n_combinations / (_COMBINATIONS_PER_WEIGHT * max(1, n_parts))
+        self._part_weight = float(np.clip(weight, 1, _MOST_PART_WEIGHT))
 
     def fit(self, before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> bool:
         """Lay the cells anew if a sample of steps calls for clearly different ones, and tell whether it did."""
@@ -63,11 +83,25 @@ class Cells(Stateful):
             # If nothing seems to follow the actions, their effect is merely late or hidden.
             ignored = roles.clock | (free if (varies & ~free & ~roles.clock).any() else False)
             kinds[ignored & (varies & ~ignored).any()] = IGNORED
+            self._keep_doubtful(kinds, after, ~roles.clock)
         growth = (widths / self._widths)[kinds >= LEVELS]
         if (kinds == self.kinds).all() and ((growth < 1.5) & (growth > 1 / 3)).all():
             return False
         self._lay(kinds, origins, widths)
         return True
+
+    def _keep_doubtful(self, kinds: np.ndarray, points: np.ndarray, doubtful: np.ndarray) -> None:
+        """Take back the changes between ignored and exact, unless they alter which states are told apart.
+
+        Among many coordinates some verdict is always on the edge, and new cells lose the counts of rare states.
+        """
+        swapped = doubtful & (kinds != self.kinds) & (np.maximum(kinds, self.kinds) == EXACT)
+        if not swapped.any():
+            return
+        exact = kinds == EXACT
+        fewer, more = sorted(len(np.unique(hash_rows(points * read))) for read in (exact, exact ^ swapped))
+        if more < _TELLING_RATIO * fewer:
+            kinds[swapped] = self.kinds[swapped]
 
     def _lay(self, kinds: np.ndarray, origins: np.ndarray, widths: np.ndarray) -> None:
         self.kinds, self._origins, self._widths = kinds.astype(np.int8), origins, widths
@@ -110,6 +144,7 @@ def _keys(
     widths: np.ndarray,
     subsets: np.ndarray,
     offsets: np.ndarray,
+    part_weight: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_rows, size = points.shape
     n_tilings = len(subsets)
@@ -130,7 +165,7 @@ def _keys(
                 whole = mix(whole, part)
                 # A lone coordinate is the whole already.
                 if size > 1:
-                    hashes[used], rows[used], weights[used] = max(part, np.uint64(1)), row, 1.0
+                    hashes[used], rows[used], weights[used] = max(part, np.uint64(1)), row, part_weight
                     used += 1
         for tiling in range(n_tilings):
             # Every other tiling leaves the discrete coordinates out, in case they never repeat.

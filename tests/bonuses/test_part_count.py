@@ -62,18 +62,54 @@ def test_a_clock_noise_and_drift_are_left_out(car):
     assert 0.5 < contrast(bonus, np.pad(GOAL_AND_VALLEY, ((0, 0), (0, 5)))) / contrast(trained(car)) < 2
 
 
-def test_a_grid_with_a_clock_is_counted_as_one_without():
+def grid_walk(third):
+    """Sixty episodes on a 12 x 12 grid, with a third coordinate that is made from the places."""
     actions = np.random.default_rng(0).integers(4, size=(60, 100))
     places = np.zeros((60, 101, 3), np.float32)
     for step in range(100):
         places[:, step + 1, :2] = (
             places[:, step, :2] + np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])[actions[:, step]]
         ).clip(0, 11)
-    places[:, :, 2] = np.linspace(1, 0, 101)
+    places[:, :, 2] = third(places[:, :, :2])
     before, after, never = places[:, :-1].reshape(-1, 3), places[:, 1:].reshape(-1, 3), np.zeros(6000, bool)
-    batch = Transitions(before, actions.ravel(), after, never, never)
+    return Transitions(before, actions.ravel(), after, never, never)
+
+
+def test_a_grid_with_a_clock_is_counted_as_one_without():
+    batch = grid_walk(lambda places: np.linspace(1, 0, 101))
+    before, after = batch.observations, batch.next_observations
     timed, plain = trained(batch, actions=4), trained(batch, before[:, :2], after[:, :2], actions=4)
     np.testing.assert_allclose(timed.novelty(after), plain.novelty(after[:, :2]))
+
+
+def test_a_restless_coordinate_is_left_out_only_if_it_tells_states_apart():
+    rng = np.random.default_rng(1)
+    coin = grid_walk(lambda places: rng.integers(2, size=places.shape[:2]))
+    # The ground under the agent changes as a coin does, and no action predicts it.
+    ground = rng.integers(5, size=(12, 12))
+    patterned = grid_walk(lambda places: ground[tuple(np.moveaxis(places.astype(int), -1, 0))])
+    assert trained(coin, actions=4).ignored() == [2]
+    assert trained(patterned, actions=4).ignored() == []
+
+
+@pytest.mark.parametrize(("values", "coordinates", "weight"), [(12, 2, 1), (9, 4, 9**4 / (8 * 36)), (3, 9, 50)])
+def test_parts_gain_weight_as_their_combinations_multiply(values, coordinates, weight):
+    space = spaces.MultiDiscrete([values + 1] * coordinates)
+    states = np.random.default_rng(0).permutation(1 + np.indices([values] * coordinates).reshape(coordinates, -1).T)
+    bonus, twin = attached("part_count", space), attached("part_count", space)
+    bonus.update(path([states[-1], *states]))
+    twin.load_state_dict(bonus.state_dict())
+    expected = 2**-0.5 + weight * coordinates * (1 + len(states) / values) ** -0.5
+    assert [*bonus.novelty(states[:1]), *twin.novelty(states[:1])] == pytest.approx([expected] * 2)
+
+
+def test_a_state_saved_without_the_parts_weight_loads():
+    bonus, twin = (attached("part_count", spaces.MultiDiscrete([4, 4])) for _ in range(2))
+    bonus.update(path([[0, 0], [1, 2]]))
+    state = bonus.state_dict()
+    del state["learnt"]["_cells"]["_part_weight"]
+    twin.load_state_dict(state)
+    assert twin.novelty([[1, 2]]) == pytest.approx(3 * 2**-0.5)
 
 
 def test_a_state_earns_its_inverse_count_at_the_episodes_first_visit():
