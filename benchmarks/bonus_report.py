@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from publishing import ROOT, markdown, pages
+from publishing import ROOT, markdown, rewrite_pages
 
 RESULTS = ROOT / "benchmarks" / "results.csv"
 TABLE = re.compile(r"(<!-- results: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -116,8 +116,7 @@ def curves(runs: list[Run]) -> Figure:
 
 def main() -> None:
     runs = stored()
-    for page in pages():
-        page.write_text(filled(page.read_text(encoding="utf-8"), runs), encoding="utf-8")
+    rewrite_pages(lambda page: filled(page, runs))
     curves(runs).savefig(ROOT / "docs" / "img" / "learning.png", dpi=80)
 
 

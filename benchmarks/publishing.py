@@ -6,7 +6,7 @@ A table stands in a page between `<!-- table: NAME -->` and `<!-- end -->`.
 import argparse
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +23,11 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
 
 def pages() -> list[Path]:
     return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def rewrite_pages(change: Callable[[str], str]) -> None:
+    for page in pages():
+        page.write_text(change(page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 def markdown(rows: list[list[str]]) -> str:
@@ -61,5 +66,4 @@ def report(name: str, rows: Iterable[Row], publish: bool, keys: int = 1) -> None
     merged = {tuple(row[:keys]): row for row in (earlier[1:] if earlier[0] == headings else []) + cells}
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows([headings, *merged.values()])
-    for page in pages():
-        page.write_text(filled(page.read_text(encoding="utf-8"), name), encoding="utf-8")
+    rewrite_pages(lambda page: filled(page, name))

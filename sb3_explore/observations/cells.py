@@ -82,20 +82,23 @@ class Cells(Stateful):
             free = (roles.noise | roles.drifting) & (kinds != LEVELS) | roles.context
             # If nothing seems to follow the actions, their effect is merely late or hidden.
             ignored = roles.clock | (free if (varies & ~free & ~roles.clock).any() else False)
+            # The values of a clock, a context or a continuous coordinate would be new parts for ever.
+            is_flag = ((after == after.min(axis=0)) | (after == after.max(axis=0))).all(axis=0)
+            harmless = (kinds == EXACT) & ~roles.clock & (is_flag | ~roles.context)
             kinds[ignored & (varies & ~ignored).any()] = IGNORED
-            self._keep_doubtful(kinds, after, ~roles.clock)
+            self._keep_kinds(kinds, after, harmless)
         growth = (widths / self._widths)[kinds >= LEVELS]
         if (kinds == self.kinds).all() and ((growth < 1.5) & (growth > 1 / 3)).all():
             return False
         self._lay(kinds, origins, widths)
         return True
 
-    def _keep_doubtful(self, kinds: np.ndarray, points: np.ndarray, doubtful: np.ndarray) -> None:
-        """Take back the changes between ignored and exact, unless they alter which states are told apart.
+    def _keep_kinds(self, kinds: np.ndarray, points: np.ndarray, harmless: np.ndarray) -> None:
+        """Take back harmless coordinates' changes between ignored and exact, unless they tell states apart.
 
         Among many coordinates some verdict is always on the edge, and new cells lose the counts of rare states.
         """
-        swapped = doubtful & (kinds != self.kinds) & (np.maximum(kinds, self.kinds) == EXACT)
+        swapped = harmless & (kinds != self.kinds) & (np.maximum(kinds, self.kinds) == EXACT)
         if not swapped.any():
             return
         exact = kinds == EXACT

@@ -92,6 +92,17 @@ def test_a_restless_coordinate_is_left_out_only_if_it_tells_states_apart():
     assert trained(patterned, actions=4).ignored() == []
 
 
+def test_drift_and_contexts_are_left_out_where_no_state_repeats():
+    rng = np.random.default_rng(0)
+    actions, switches = rng.integers(40, size=(40, 100)), rng.integers(2, size=(40, 1, 40)).repeat(101, axis=1)
+    switches[:, 1:] ^= np.eye(40, dtype=int)[actions].cumsum(axis=1) % 2
+    drift, context = rng.normal(size=(40, 101)).cumsum(axis=1), rng.random((40, 1)).repeat(101, axis=1)
+    states = np.dstack([switches, drift, context])
+    never = np.zeros(4000, bool)
+    batch = Transitions(states[:, :-1].reshape(-1, 42), actions.ravel(), states[:, 1:].reshape(-1, 42), never, never)
+    assert trained(batch, actions=40).ignored() == [40, 41]
+
+
 @pytest.mark.parametrize(("values", "coordinates", "weight"), [(12, 2, 1), (9, 4, 9**4 / (8 * 36)), (3, 9, 50)])
 def test_parts_gain_weight_as_their_combinations_multiply(values, coordinates, weight):
     space = spaces.MultiDiscrete([values + 1] * coordinates)
