@@ -93,6 +93,10 @@ class Bonus(Component):
     def _note_envs(self, n_envs: int) -> None:
         """Say through how many envs the rows of a batch go."""
 
+    def _states_seen(self) -> float:
+        """The number of different states so far, or infinity where they are not counted one by one."""
+        return np.inf
+
     def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
         return format_1.upgraded(self, state) if "attributes" in state else state
 

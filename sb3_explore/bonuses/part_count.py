@@ -9,7 +9,7 @@ from gymnasium import spaces
 from sb3_explore.bonuses.count import TableSize
 from sb3_explore.bonuses.episodes import CountedEpisode, Episode, EpisodicBonus
 from sb3_explore.observations.batches import Observations, batch_size, take
-from sb3_explore.observations.cells import IGNORED, Cells, Keys
+from sb3_explore.observations.cells import IGNORED, TILED, Cells, Keys
 from sb3_explore.observations.coordinates import Coordinates
 from sb3_explore.observations.encoding import encode_actions
 from sb3_explore.observations.hashing import CountTable
@@ -95,6 +95,9 @@ class PartCount(EpisodicBonus):
 
     def new_episode(self) -> Episode:
         return _NewCells(self)
+
+    def _states_seen(self) -> float:
+        return np.inf if TILED in self._cells.kinds else len(self._table)
 
     def _derived(self) -> tuple[str, ...]:
         return ("_coordinates",)

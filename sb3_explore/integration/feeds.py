@@ -7,11 +7,14 @@ import numpy as np
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from sb3_explore.integration.rare_actions import has_discrete_actions, rarity_advantages
 from sb3_explore.integration.rehearsal import Rehearsal, can_rehearse
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.rollout import add_to_rollout, withhold_rewards
 from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.batches import map_leaves
 from sb3_explore.observations.encoding import flatten
+from sb3_explore.observations.hashing import hash_rows
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 
@@ -26,6 +29,7 @@ class OnPolicyFeed:
         """:param earlier: The feed of this model's last ``learn``, if that had this callback."""
         self._model, self._reward, self._steps = model, reward, steps
         self._critic_rows: list[np.ndarray] = []
+        self._states: list[np.ndarray] = []
         self.rehearsal: Rehearsal | None = getattr(earlier, "rehearsal", None)
         if self.rehearsal is None and reward.uses("rehearse") and can_rehearse(model):
             self.rehearsal = Rehearsal(model, reward.random_stream("rehearse"))
@@ -35,8 +39,8 @@ class OnPolicyFeed:
             self.rehearsal.start_episodes()
 
     def before_rollout(self) -> None:
-        if self.rehearsal is not None:
-            self.rehearsal.train()
+        if self.rehearsal is not None and self._reward.task is not None:
+            self.rehearsal.train(self._reward.task.yielding.need)
 
     def note_step(self, step: dict[str, Any]) -> None:
         if self._reward.reshapes_task:
@@ -46,10 +50,12 @@ class OnPolicyFeed:
     def note_batch(self, batch: Transitions) -> None:
         if self._reward.critic is not None:
             self._critic_rows.append(flatten(self._reward.view.space, batch.observations))
+        if self.rehearsal is not None and self._reward.view.is_whole:
+            self._states.append(hash_rows(batch.observations))
 
     def after_rollout(self, collected: Collected) -> None:
         buffer, reward = self._model.rollout_buffer, self._reward
-        rows, self._critic_rows = self._critic_rows, []
+        rows, states, self._critic_rows, self._states = self._critic_rows, self._states, [], []
         shape = buffer.rewards.shape
         task = collected.task.reshape(shape) if reward.reshapes_task else np.zeros(shape)
         if reward.critic is None or reward.task is None:
@@ -60,12 +66,19 @@ class OnPolicyFeed:
                 bonuses = collected.unweighted.reshape(shape)
                 rows = [*rows, flatten(reward.view.space, self._steps.recorder.observations)]
                 own = reward.critic.advantages(np.concatenate(rows), bonuses)
+                if reward.uses("rare_actions") and has_discrete_actions(self._model):
+                    # The pull outlasts the bonus, so that the learner can undo what that has taught it.
+                    size = reward.task.yielding.doubt / reward.strength
+                    own += size * rarity_advantages(self._model.action_space, buffer.log_probs)
                 has_signal = reward.task.reward.size(reward.gamma) > 0
                 buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
         if self.rehearsal is not None and reward.task is not None and collected.paid is not None:
             # Where every episode is paid, none is a rare find.
             if reward.task.yielding.paid_share < 1:
-                self.rehearsal.record(task, collected.ends.reshape(shape), collected.paid.reshape(shape))
+                # Raw observations still repeat under VecNormalize, but a part of them may hide what a loop achieved.
+                keys = np.concatenate(states) if states else hash_rows(map_leaves(np.concatenate, buffer.observations))
+                ends, paid = collected.ends.reshape(shape), collected.paid.reshape(shape)
+                self.rehearsal.record(keys.reshape(shape), task, ends, paid)
             else:
                 self.rehearsal.start_episodes()
 

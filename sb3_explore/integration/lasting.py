@@ -11,7 +11,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_explore.integration.checkpoint import override
 from sb3_explore.rewards.intrinsic import Collected
-from sb3_explore.rewards.lasting_choice import LastingChoice
+from sb3_explore.rewards.task_model import TaskModel
 
 # A random draw is remembered for about 1 / (1 - 0.9) steps.
 _CORRELATION = 0.9
@@ -25,14 +25,14 @@ def can_last(model: Any) -> bool:
 
 
 class LastingActions:
-    """Changes the actions of the episodes that ``choice`` picks.
+    """Changes the actions of the episodes that ``task`` asks for.
 
     On-policy, the noise behind an action is correlated in time, and each action alone is still a draw from the policy.
     Off-policy, where any behaviour will do, a random action is now and then held for a run of steps.
     """
 
-    def __init__(self, model: BaseAlgorithm, choice: LastingChoice, rng: np.random.Generator) -> None:
-        self._model, self._choice, self._rng = model, choice, rng
+    def __init__(self, model: BaseAlgorithm, task: TaskModel, rng: np.random.Generator) -> None:
+        self._model, self._task, self._rng = model, task, rng
         space: Any = model.action_space
         size = int(space.n) if isinstance(space, spaces.Discrete) else int(np.prod(space.shape))
         self._noise = rng.standard_normal((model.n_envs, size))
@@ -54,14 +54,14 @@ class LastingActions:
         """Choose for the episodes that begin after this step."""
         self._kinds.append(self._lasting)
         if dones.any():
-            self._lasting = np.where(dones, self._rng.random(len(dones)) < self._choice.share, self._lasting)
+            self._lasting = np.where(dones, self._rng.random(len(dones)) < self._task.lasting_share, self._lasting)
         self.armed = True
 
     def note_rollout(self, collected: Collected) -> None:
-        """Tell the choice what the steps since the last call found."""
+        """Tell the task's model what the steps since the last call found."""
         assert collected.paid is not None
         kinds, self._kinds, self.armed = np.concatenate(self._kinds), [], False
-        self._choice.update(kinds, collected.scores, collected.ends, collected.paid)
+        self._task.lasting.update(kinds, collected.scores, collected.ends, collected.paid)
 
     def remove(self) -> None:
         """Leave the model as it was found."""

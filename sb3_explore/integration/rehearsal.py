@@ -9,6 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import obs_as_tensor
 
+from sb3_explore.integration.shortcuts import without_loops
 from sb3_explore.observations.batches import concatenate, leaves, take
 from sb3_explore.rewards.critic import discounted_sums
 
@@ -34,7 +35,7 @@ class Rehearsal:
         self._model, self._rng = model, rng
         self._returns: deque[float] = deque(maxlen=_COMPARED)
         self._kept: deque[tuple[Any, ...]] = deque(maxlen=_KEPT_EPISODES)
-        self._steps_due = 0.0
+        self._new_rows, self._steps_due = 0, 0.0
         self.start_episodes()
 
     def __len__(self) -> int:
@@ -44,10 +45,14 @@ class Rehearsal:
         """Drop the unfinished episodes."""
         self._running: list[list[tuple[Any, ...]]] = [[] for _ in range(self._model.n_envs)]
 
-    def record(self, rewards: np.ndarray, ends: np.ndarray, paid: np.ndarray) -> None:
-        """Read the full rollout buffer. The arrays have its shape, and the rewards are in the critic's units."""
+    def record(self, states: np.ndarray, rewards: np.ndarray, ends: np.ndarray, paid: np.ndarray) -> None:
+        """Read the full rollout buffer. The arrays have its shape.
+
+        :param states: Hashes of the observations.
+        :param rewards: In the critic's units.
+        """
         buffer: Any = self._model.rollout_buffer
-        steps = (buffer.observations, buffer.actions, getattr(buffer, "action_masks", rewards), rewards)
+        steps = (buffer.observations, buffer.actions, getattr(buffer, "action_masks", rewards), states, rewards)
         row_bytes = sum(array[0, 0].nbytes for array in leaves(steps))
         length = min(_MAX_LENGTH, max(16, _KEPT_BYTES // (row_bytes * len(self._running))))
         for env, pieces in enumerate(self._running):
@@ -60,11 +65,15 @@ class Rehearsal:
                 del pieces[0]
         while row_bytes * sum(len(episode[-1]) for episode in self._kept) > _KEPT_BYTES:
             self._kept.popleft()
-        self._steps_due += ends.size / _STEPS_PER_BATCH
+        self._new_rows += ends.size
 
-    def train(self) -> None:
-        """Take the gradient steps that are due, between the learner's own update and its next rollout."""
-        steps, self._steps_due = divmod(self._steps_due, 1)
+    def train(self, share: float = 1.0) -> None:
+        """Take the gradient steps that are due, between the learner's own update and its next rollout.
+
+        :param share: Of the usual steps. Imitation takes luck for skill, so it must end once successes are many.
+        """
+        steps, self._steps_due = divmod(self._steps_due + share * self._new_rows / _STEPS_PER_BATCH, 1)
+        self._new_rows = 0
         if not (steps and self._kept):
             return
         policy, episodes = self._model.policy, concatenate(self._kept)
@@ -95,5 +104,7 @@ class Rehearsal:
         if paid and len(self._returns) > 8:
             low, median, high = np.quantile(self._returns, [0.25, 0.5, 0.75])
             if total > median + _RARITY * (high - low):
-                steps = take(concatenate(pieces), slice(-length, None))[:-1]
-                self._kept.append((*steps, discounted_sums(rewards, np.full(len(rewards), self._model.gamma))))
+                *steps, states, _ = take(concatenate(pieces), slice(-length, None))
+                rows = without_loops(states, rewards > 0)
+                returns = discounted_sums(rewards[rows], np.full(len(rows), self._model.gamma))
+                self._kept.append((*take(tuple(steps), rows), returns))

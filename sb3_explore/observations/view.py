@@ -22,6 +22,8 @@ class View:
     def __init__(
         self, space: spaces.Space, keys: Sequence[str] | None = None, feature_fn: Callable[[Any], Any] | None = None
     ) -> None:
+        #: Whether observations that differ for the learner also differ here.
+        self.is_whole = not keys and feature_fn is None
         if isinstance(space, spaces.Dict):
             known = space.spaces
             keys = keys or [key for key, part in known.items() if holds_arrays(part)] or list(known)

@@ -18,7 +18,7 @@ from sb3_explore.rewards.task_model import TaskModel
 _SCORED_BYTES = 2**23
 # With a critic of its own, the bonus's advantages start at this multiple of the task's. At 1, traps win.
 _STREAM_WEIGHT = 3.0
-# They keep this share of that however well the task pays, so that a first reward does not end the search for others.
+# They keep this share of that once the task is learnt, so that a first reward does not end the search for others.
 _STREAM_FLOOR = 1 / 30
 # Off-policy, whatever leads must stand clear of the noise in the learner's values. Until the task first pays, that is
 # the bonus, and the task's costs are a small share of it. From then on, a goal outweighs an episode's whole bonus.
@@ -64,13 +64,21 @@ class IntrinsicReward(Assembly):
         usual, off_policy = self._default_weights
         default = (self._off_policy and off_policy) or usual
         if self.automatic and self.task is not None:
-            strength = self.task.yielding.strength
             if self.critic is not None:
-                default, strength = _STREAM_WEIGHT, _STREAM_FLOOR + (1 - _STREAM_FLOOR) * strength
+                default = _STREAM_WEIGHT
             elif self._is_replayed:
                 default = _PAID_WEIGHT if self.has_paid else _SEARCH_WEIGHT
-            default *= strength
-        return self.weighting(default, self._progress())
+        return self.weighting(default * self.strength, self._progress())
+
+    @property
+    def strength(self) -> float:
+        """The share of the automatic weight that has not yielded to the task."""
+        if not self.automatic or self.task is None:
+            return 1.0
+        yielding = self.task.yielding
+        if self.critic is None:
+            return yielding.strength
+        return _STREAM_FLOOR * yielding.leisure + (1 - _STREAM_FLOOR) * yielding.strength
 
     @property
     def has_paid(self) -> bool:
@@ -159,6 +167,8 @@ class IntrinsicReward(Assembly):
             scaled = np.where(self.steps + np.arange(len(batch)) < self.options.warmup, 0, scaled)
         rewards = weight * scaled
         self._book(batch, task_rewards, rewards, learn)
+        if self.task is not None and self.critic is not None:
+            self.task.yielding.note_states(self.bonus._states_seen())
         task = self.task_rewards(offered, self.gamma * ~batch.terminated) if self.steps else offered
         ends = batch.terminated | batch.truncated
         return Collected(rewards, scaled, batch.episodic, scores, task, paid, offered, batch.terminated, ends)
@@ -199,7 +209,7 @@ class IntrinsicReward(Assembly):
         """The figures for SB3's logger."""
         figures = {"weight": self.weight, "score": self._scores.mean, "score_std": self._scores.std}
         if self.task is not None:
-            figures |= {"paid_share": self.task.yielding.paid_share, "lasting_share": self.task.lasting.share}
+            figures |= {"paid_share": self.task.yielding.paid_share, "lasting_share": self.task.lasting_share}
         if self.critic is not None and np.isfinite(self.critic.explained_variance):
             figures["explained_variance"] = self.critic.explained_variance
         figures |= self._statistics.figures() | self.bonus.diagnostics()

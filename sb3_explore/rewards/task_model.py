@@ -18,6 +18,11 @@ class TaskModel(Stateful):
     def __init__(self, action_space: spaces.Space) -> None:
         self.reward, self.yielding, self.lasting = TaskReward(action_space), Yielding(), LastingChoice()
 
+    @property
+    def lasting_share(self) -> float:
+        """The probability that random actions last in a new episode."""
+        return self.lasting.share * self.yielding.need
+
     def start_episodes(self, n_envs: int) -> None:
         """Say that all envs were reset."""
         self.yielding.start_episodes(n_envs)

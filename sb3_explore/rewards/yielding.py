@@ -11,6 +11,11 @@ _WINDOW = 64
 _POWER = 4
 # A task that only punishes may have nothing to find. After this many steps with its signal, the bonus is down by half.
 _PATIENCE = 1_000_000
+# Chance may keep the share of paid episodes low for ever. This many successes are enough to learn from all the same,
+# and in a smaller world, one for each state is.
+_MANY_SUCCESSES = 1000
+# The reward is lost after so many episodes without it that this many successes were due.
+_MISSED_SUCCESSES = 10
 
 
 @numba.njit(cache=True)
@@ -25,13 +30,19 @@ def _finish(running: np.ndarray, pays: np.ndarray, ends: np.ndarray) -> np.ndarr
 
 
 class Yielding(Stateful):
-    """Follows the share p of recent episodes that the task paid. The bonus keeps (1 - p)^4 of its strength."""
+    """Follows the share p of recent episodes that the task paid. The bonus keeps (1 - p)^4 of its strength.
 
-    saved = ("_recent", "_steps_with_signal")
+    It keeps less once the paid episodes, or successes, are enough for the learner to go on alone.
+    """
+
+    saved = ("_recent", "_steps_with_signal", "_successes", "_episodes", "_failures_in_a_row", "_enough")
 
     def __init__(self) -> None:
         self._recent: list[bool] = []
         self._steps_with_signal = 0
+        # These count from the first success.
+        self._successes = self._episodes = self._failures_in_a_row = 0
+        self._enough: float = _MANY_SUCCESSES
         self.start_episodes(1)
 
     def start_episodes(self, n_envs: int) -> None:
@@ -41,6 +52,11 @@ class Yielding(Stateful):
     def forget(self) -> None:
         """Say that no episode so far was paid after all."""
         self._recent, self._running[:] = [], False
+        self._successes = self._episodes = 0
+
+    def note_states(self, n_states: float) -> None:
+        """Say how many different states have been seen."""
+        self._enough = min(_MANY_SUCCESSES, max(1, n_states))
 
     @property
     def paid_share(self) -> float:
@@ -49,14 +65,45 @@ class Yielding(Stateful):
         return (sum(self._recent) + running) / max(1, len(self._recent) + running)
 
     @property
+    def need(self) -> float:
+        """From 1 while successes are scarce, to 0."""
+        return self._scarcity(self._enough)
+
+    @property
     def strength(self) -> float:
         """From 1 while the task is silent, to 0."""
-        return (1 - self.paid_share) ** _POWER / (1 + (self._steps_with_signal / _PATIENCE) ** 2)
+        return self._unsolved() * self.need
+
+    @property
+    def doubt(self) -> float:
+        """The strength, however small the world: how far the policy should stay open to other actions."""
+        return self._unsolved() * self._scarcity(_MANY_SUCCESSES)
+
+    @property
+    def leisure(self) -> float:
+        """From 1, to 0 while the learner has successes enough and is still working on them."""
+        return max(self.need, self.paid_share**_POWER)
 
     def update(self, pays: np.ndarray, ends: np.ndarray, has_signal: bool) -> np.ndarray:
         """Take in rows that go through the envs, step after step. Returns whether each one's episode has been paid."""
         paid = _finish(self._running, pays, ends)
         self._recent = [*self._recent, *paid[ends].tolist()][-_WINDOW:]
+        for was_paid in paid[ends].tolist():
+            self._count(was_paid)
         # Each pay renews the patience.
         self._steps_with_signal = 0 if pays.any() else self._steps_with_signal + has_signal * len(pays)
         return paid
+
+    def _unsolved(self) -> float:
+        return (1 - self.paid_share) ** _POWER / (1 + (self._steps_with_signal / _PATIENCE) ** 2)
+
+    def _scarcity(self, enough: float) -> float:
+        return (enough / max(enough, self._successes)) ** 2
+
+    def _count(self, was_paid: bool) -> None:
+        self._successes += was_paid
+        self._episodes += self._successes > 0
+        self._failures_in_a_row = failures = 0 if was_paid else self._failures_in_a_row + 1
+        usual_gap = (self._episodes - failures - 1) / (self._successes - 1) if self._successes > 1 else np.inf
+        if failures >= max(_WINDOW, _MISSED_SUCCESSES * usual_gap):
+            self._successes = self._episodes = 0

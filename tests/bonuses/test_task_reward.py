@@ -78,6 +78,31 @@ def test_the_bonus_yields_with_the_share_of_rewarded_episodes_and_comes_back():
         assert yielding.strength == (1 - share) ** 4
 
 
+def play(yielding, episodes, every):
+    """One episode in every so many is rewarded, the last among them."""
+    yielding.update(np.arange(episodes) % every == every - 1, np.ones(episodes, bool), has_signal=False)
+
+
+@pytest.mark.parametrize(("n_states", "enough"), [(20, 20), (10**6, 1000), (np.inf, 1000)])
+def test_the_bonus_yields_to_many_successes_however_low_their_share(n_states, enough):
+    (yielding := Yielding()).note_states(n_states)
+    play(yielding, 32 * enough, every=32)
+    assert yielding.strength == (31 / 32) ** 4
+    play(yielding, 3 * 32 * enough, every=32)
+    assert (yielding.strength, yielding.leisure) == pytest.approx(((31 / 32) ** 4 / 16, 1 / 16))
+    assert yielding.doubt == pytest.approx((31 / 32) ** 4 / (16 if enough == 1000 else 1))
+
+
+@pytest.mark.parametrize(("every", "chance", "loss"), [(1, 63, 64), (100, 900, 1100)])
+def test_successes_stop_counting_after_a_gap_that_chance_does_not_explain(every, chance, loss):
+    (yielding := Yielding()).note_states(10)
+    play(yielding, 100 * every, every)
+    play(yielding, chance, every=10**6)
+    assert yielding.need == pytest.approx(0.01)
+    play(yielding, loss - chance, every=10**6)
+    assert yielding.strength == 1
+
+
 def test_a_free_step_after_a_few_costly_ones_is_no_reward():
     task, rewards = TaskModel(TWO), np.where(np.random.default_rng(0).random(200) < 0.5, -0.01, 0)
     rewards[:4] = -0.01

@@ -15,11 +15,11 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from sb3_explore import BonusCallback, BonusWrapper
 from sb3_explore.integration.lasting import LastingActions
-from sb3_explore.integration.rehearsal import Rehearsal
 from sb3_explore.integration.value_guard import guard
 from sb3_explore.observations import recorder
 from sb3_explore.rewards.critic import BonusCritic
 from sb3_explore.rewards.lasting_choice import LastingChoice
+from sb3_explore.rewards.task_model import TaskModel
 from tests.callbacks.test_bonus import ON_POLICY, Rollouts, make_model
 from tests.toys import Counter, RandomEnv, Recording, logged, replay_samples, same_weights, small_off_policy, small_ppo
 
@@ -56,6 +56,24 @@ def test_the_recipe_solves_a_task_with_a_step_cost_that_plain_ppo_does_not():
 
     assert successes(BonusCallback()) > 0.9
     assert successes(None) == 0
+
+
+@pytest.mark.learning
+def test_the_policy_ends_as_the_tasks_where_chance_keeps_successes_rare():
+    """The goal pays one time in ten. Action 0 ends the episode at once, which renews the bonus for first visits."""
+
+    class Gamble(Corridor):
+        def step(self, action):
+            place, reward, goal, timeout, info = super().step(action)
+            ends = goal or action == 0
+            return 4 if ends else place, reward * (self.np_random.random() < 0.1), ends, timeout, info
+
+    env = make_vec_env(lambda: Gamble(4), 8, seed=0)
+    model = small_ppo(env, n_steps=64, batch_size=256, n_epochs=4, learning_rate=5e-3, policy_kwargs={})
+    logs = logged(model)
+    # Rare actions are kept for a thousand successes, which would take ten times as long.
+    assert np.mean(model.learn(20_000, BonusCallback(rare_actions=False)).ep_success_buffer) > 0.8
+    assert logs["explore/weight"] < 0.01
 
 
 @pytest.mark.parametrize("make", [small_ppo, small_off_policy])
@@ -183,6 +201,8 @@ def test_the_critic_tells_close_places_apart_in_a_few_coordinates():
         (lambda: small_off_policy(Counter()), {"guard_values": True, "weight": 1}),
         (lambda: small_ppo(Counter()), {"guard_values": True}),
         (lambda: small_ppo(RandomEnv(spaces.Discrete(2), spaces.MultiBinary(2))), {"lasting_actions": True}),
+        (lambda: small_ppo(RandomEnv(spaces.Discrete(2), spaces.Box(-1, 1, (1,)))), {"rare_actions": True}),
+        (lambda: small_ppo(Counter()), {"rare_actions": True, "critic": False}),
     ],
 )
 def test_a_part_that_cannot_act_is_refused(model, options):
@@ -194,7 +214,8 @@ def test_a_part_that_cannot_act_is_refused(model, options):
 def test_lasting_actions_are_correlated_draws_from_the_policy(actions):
     model = small_ppo(make_vec_env(lambda: RandomEnv(spaces.Box(0, 1, (1,)), actions), 64))
     model.policy.action_net.bias.data = th.tensor([1.0, 0.0, -1.0][: len(model.policy.action_net.bias)])
-    lasting, observations, drawn = LastingActions(model, LastingChoice(), np.random.default_rng(0)), th.zeros(64, 1), []
+    lasting = LastingActions(model, TaskModel(actions), np.random.default_rng(0))
+    observations, drawn = th.zeros(64, 1), []
     lasting.install()
     lasting._lasting[:] = True
     for _ in range(600):
@@ -222,28 +243,6 @@ def test_lasting_episodes_get_the_share_that_their_finds_earn():
 
     assert share(2.0, 1.0) < 0.1 < 0.7 < share(1.0, 2.0)
     assert share(1.0, 2.0, paid=True) == 0
-
-
-@pytest.mark.parametrize("paid", [True, False])
-def test_a_rare_success_is_rehearsed(paid):
-    model = small_ppo(Counter(), n_steps=512, batch_size=512, learning_rate=0.01)
-    rehearsal, rewards = Rehearsal(model, np.random.default_rng(0)), np.zeros((512, 1))
-    rewards[-1] = model.rollout_buffer.actions[-4:] = 1
-    rehearsal.record(rewards, np.arange(512)[:, None] % 4 == 3, (rewards > 0) & paid)
-    rehearsal.train()
-    chance = model.policy.get_distribution(th.zeros(1, 1)).distribution.probs[0, 1].item()
-    assert chance > 0.504 if paid else chance == 0.5
-
-
-def test_rehearsal_moves_the_mean_of_continuous_actions_and_not_their_noise():
-    env = RandomEnv(spaces.Box(0, 1, (1,)), spaces.Box(-9, 9, (1,)))
-    model = small_ppo(env, n_steps=512, batch_size=512, learning_rate=0.01)
-    rehearsal, rewards = Rehearsal(model, np.random.default_rng(0)), np.zeros((512, 1))
-    rewards[-1], model.rollout_buffer.actions[-4:] = 1, 3
-    rehearsal.record(rewards, np.arange(512)[:, None] % 4 == 3, rewards > 0)
-    rehearsal.train()
-    assert model.policy.action_net.bias.item() > 0
-    assert model.policy.log_std.item() == 0
 
 
 def test_a_rollout_that_is_scored_in_pieces_gives_the_learner_the_same(monkeypatch):
@@ -277,6 +276,7 @@ def test_the_guard_gives_the_target_of_clipped_advantage_learning():
     [
         (small_ppo, "critic"),
         (small_ppo, "lasting_actions"),
+        (small_ppo, "rare_actions"),
         (small_off_policy, "lasting_actions"),
         (small_off_policy, "guard_values"),
         (lambda env: small_off_policy(env, QRDQN), "guard_values"),

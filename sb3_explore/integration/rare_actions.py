@@ -1,0 +1,30 @@
+"""Actions that have done nothing so far are kept in the policy, since one of them may be needed further on."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+# The pull on an action of average probability, beside bonus advantages of deviation 1.
+_SIZE = 0.04
+# The pull grows no further on an action that is this many times rarer than average, so one draw cannot rule an update.
+_MAX_RARITY = 30.0
+
+
+def has_discrete_actions(model: Any) -> bool:
+    """Whether the learner is on-policy, and its rollouts hold probabilities of actions, not densities."""
+    return isinstance(model, OnPolicyAlgorithm) and not isinstance(model.action_space, spaces.Box)
+
+
+def rarity_advantages(space: Any, log_probs: np.ndarray) -> np.ndarray:
+    """Advantages in proportion to 1 / probability, whose policy gradient is that of a log barrier.
+
+    An entropy term lets go of an action as it gets rare, and a barrier does not (Agarwal, Kakade et al. 2021).
+    """
+    if isinstance(space, spaces.MultiBinary):
+        log_count = np.prod(space.shape) * np.log(2)
+    else:
+        log_count = np.log(space.n if isinstance(space, spaces.Discrete) else space.nvec).sum()
+    rarities = np.exp(np.minimum(-log_probs - log_count, np.log(_MAX_RARITY)))
+    return _SIZE * (rarities - rarities.mean())
