@@ -12,7 +12,6 @@ from sb3_explore.integration.rehearsal import Rehearsal, can_rehearse
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.rollout import add_to_rollout, withhold_rewards
 from sb3_explore.integration.steps import RawSteps
-from sb3_explore.observations.batches import map_leaves
 from sb3_explore.observations.encoding import flatten
 from sb3_explore.observations.hashing import hash_rows
 from sb3_explore.observations.transitions import Transitions
@@ -50,7 +49,8 @@ class OnPolicyFeed:
     def note_batch(self, batch: Transitions) -> None:
         if self._reward.critic is not None:
             self._critic_rows.append(flatten(self._reward.view.space, batch.observations))
-        if self.rehearsal is not None and self._reward.view.is_whole:
+        # Normalised observations never repeat. Raw ones do, but a part of them may hide what a loop has achieved.
+        if self.rehearsal is not None and self._steps.beneath_normalizer is not None and self._reward.view.is_whole:
             self._states.append(hash_rows(batch.observations))
 
     def after_rollout(self, collected: Collected) -> None:
@@ -75,10 +75,8 @@ class OnPolicyFeed:
         if self.rehearsal is not None and reward.task is not None and collected.paid is not None:
             # Where every episode is paid, none is a rare find.
             if reward.task.yielding.paid_share < 1:
-                # Raw observations still repeat under VecNormalize, but a part of them may hide what a loop achieved.
-                keys = np.concatenate(states) if states else hash_rows(map_leaves(np.concatenate, buffer.observations))
-                ends, paid = collected.ends.reshape(shape), collected.paid.reshape(shape)
-                self.rehearsal.record(keys.reshape(shape), task, ends, paid)
+                keys = np.concatenate(states).reshape(shape) if states else None
+                self.rehearsal.record(task, collected.ends.reshape(shape), collected.paid.reshape(shape), keys)
             else:
                 self.rehearsal.start_episodes()
 

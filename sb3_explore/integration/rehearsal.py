@@ -11,6 +11,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_explore.integration.shortcuts import without_loops
 from sb3_explore.observations.batches import concatenate, leaves, take
+from sb3_explore.observations.hashing import hash_rows
 from sb3_explore.rewards.critic import discounted_sums
 
 _KEPT_EPISODES, _KEPT_BYTES = 64, 2**26
@@ -45,12 +46,12 @@ class Rehearsal:
         """Drop the unfinished episodes."""
         self._running: list[list[tuple[Any, ...]]] = [[] for _ in range(self._model.n_envs)]
 
-    def record(self, states: np.ndarray, rewards: np.ndarray, ends: np.ndarray, paid: np.ndarray) -> None:
-        """Read the full rollout buffer. The arrays have its shape.
+    def record(self, rewards: np.ndarray, ends: np.ndarray, paid: np.ndarray, states: np.ndarray | None = None) -> None:
+        """Read the full rollout buffer. The arrays have its shape, and the rewards are in the critic's units.
 
-        :param states: Hashes of the observations.
-        :param rewards: In the critic's units.
+        :param states: Hashes by which to find loops. By default the observations of a kept episode are hashed.
         """
+        states = np.zeros(ends.shape, np.uint64) if states is None else states
         buffer: Any = self._model.rollout_buffer
         steps = (buffer.observations, buffer.actions, getattr(buffer, "action_masks", rewards), states, rewards)
         row_bytes = sum(array[0, 0].nbytes for array in leaves(steps))
@@ -105,6 +106,6 @@ class Rehearsal:
             low, median, high = np.quantile(self._returns, [0.25, 0.5, 0.75])
             if total > median + _RARITY * (high - low):
                 *steps, states, _ = take(concatenate(pieces), slice(-length, None))
-                rows = without_loops(states, rewards > 0)
+                rows = without_loops(states if states.all() else hash_rows(steps[0]), rewards > 0)
                 returns = discounted_sums(rewards[rows], np.full(len(rows), self._model.gamma))
                 self._kept.append((*take(tuple(steps), rows), returns))

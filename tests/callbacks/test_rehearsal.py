@@ -13,15 +13,13 @@ from sb3_explore.integration.rehearsal import Rehearsal
 from sb3_explore.integration.shortcuts import without_loops
 from tests.toys import Counter, RandomEnv, small_ppo
 
-ALL_DIFFERENT = np.arange(512, dtype=np.uint64)[:, None]
-
 
 @pytest.mark.parametrize("paid", [True, False])
 def test_a_rare_success_is_rehearsed(paid):
     model = small_ppo(Counter(), n_steps=512, batch_size=512, learning_rate=0.01)
     rehearsal, rewards = Rehearsal(model, np.random.default_rng(0)), np.zeros((512, 1))
     rewards[-1] = model.rollout_buffer.actions[-4:] = 1
-    rehearsal.record(ALL_DIFFERENT, rewards, np.arange(512)[:, None] % 4 == 3, (rewards > 0) & paid)
+    rehearsal.record(rewards, np.arange(512)[:, None] % 4 == 3, (rewards > 0) & paid)
     rehearsal.train()
     chance = model.policy.get_distribution(th.zeros(1, 1)).distribution.probs[0, 1].item()
     assert chance > 0.504 if paid else chance == 0.5
@@ -32,7 +30,7 @@ def test_rehearsal_moves_the_mean_of_continuous_actions_and_not_their_noise():
     model = small_ppo(env, n_steps=512, batch_size=512, learning_rate=0.01)
     rehearsal, rewards = Rehearsal(model, np.random.default_rng(0)), np.zeros((512, 1))
     rewards[-1], model.rollout_buffer.actions[-4:] = 1, 3
-    rehearsal.record(ALL_DIFFERENT, rewards, np.arange(512)[:, None] % 4 == 3, rewards > 0)
+    rehearsal.record(rewards, np.arange(512)[:, None] % 4 == 3, rewards > 0)
     rehearsal.train()
     assert model.policy.action_net.bias.item() > 0
     assert model.policy.log_std.item() == 0
@@ -43,7 +41,7 @@ def test_rehearsal_takes_the_share_of_its_steps_that_it_is_given():
     rehearsal, rewards = Rehearsal(model, np.random.default_rng(0)), np.zeros((512, 1))
     rewards[-1] = 1
     for _ in range(8):
-        rehearsal.record(ALL_DIFFERENT, rewards, np.arange(512)[:, None] % 4 == 3, rewards > 0)
+        rehearsal.record(rewards, np.arange(512)[:, None] % 4 == 3, rewards > 0)
         rehearsal.train(0.25)
     assert model.policy.optimizer.state[model.policy.action_net.bias]["step"] == 2
 
