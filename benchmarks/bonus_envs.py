@@ -92,6 +92,12 @@ class MemoryView(VecEnvWrapper):
         return memory, rewards, dones, infos
 
 
+def montezuma_place(memory: np.ndarray) -> np.ndarray:
+    """What someone who knows the game would count: the hero's rough position, and the room with what he carries."""
+    x, y, room, items = np.rint(255 * memory[:, [42, 43, 3, 65]]).T
+    return np.column_stack([x // 4, y // 4, room + 24 * items])
+
+
 class VectorView(VecEnvWrapper):
     """Observations as one float vector, with what a user's own env might add to it.
 
