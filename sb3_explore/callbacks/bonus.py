@@ -17,7 +17,6 @@ from sb3_explore.diagnosis.report import Report
 from sb3_explore.diagnosis.watch import RunWatch
 from sb3_explore.integration.checkpoint import carries_state, resume_from, save_with
 from sb3_explore.integration.feeds import OffPolicyFeed, OnPolicyFeed
-from sb3_explore.integration.idling import LEAST_ROLLOUT, can_avoid_idling
 from sb3_explore.integration.lasting import LastingActions, can_last
 from sb3_explore.integration.rare_actions import has_discrete_actions
 from sb3_explore.integration.rehearsal import can_rehearse
@@ -52,14 +51,12 @@ class BonusCallback(BaseCallback):
     :param feature_fn: Maps a batch of observations to the array that the bonus sees. A dotted path works too.
     :param seed: By default derived from the model's seed.
     :param critic: Give the bonus a critic of its own, with an on-policy learner. ``weight`` is then the size of its
-        advantages beside the task's. This and the next five are on by default, unless a weight is stated.
+        advantages beside the task's. This and the next four are on by default, unless a weight is stated.
     :param rehearse: Imitate the rare episodes that the task rewarded, with PPO, A2C and MaskablePPO.
     :param lasting_actions: Let random actions last for several steps, in as many episodes as that finds more in.
     :param guard_values: Keep the values of DQN and QR-DQN within what the rewards allow, and widen the gaps between
         them. It needs an automatic weight.
     :param rare_actions: Keep every discrete action in the policy until the task is learnt. It needs the bonus's critic.
-    :param avoid_idling: Once the task is learnt, discourage discrete actions that change nothing, on which the
-        deterministic policy of an on-policy learner would get stuck. It needs an automatic weight.
     """
 
     @_checks.suggesting(SETTINGS_HINT)
@@ -84,7 +81,6 @@ class BonusCallback(BaseCallback):
         lasting_actions: bool | None = None,
         guard_values: bool | None = None,
         rare_actions: bool | None = None,
-        avoid_idling: bool | None = None,
     ) -> None:
         if isinstance(bonus, dict) and isinstance(weight, dict) and "self" in bonus:
             raise TypeError("learn() was given the class BonusCallback. Add the brackets: callback=BonusCallback().")
@@ -107,7 +103,6 @@ class BonusCallback(BaseCallback):
             lasting_actions=lasting_actions,
             guard_values=guard_values,
             rare_actions=rare_actions,
-            avoid_idling=avoid_idling,
         )
         self._watch = RunWatch(self._reward)
         self._feed: Any = None
@@ -241,11 +236,6 @@ def _check_parts(model: Any, reward: IntrinsicReward) -> None:
         ("lasting_actions", can_last(model), "Discrete or Box actions, and no gSDE"),
         ("guard_values", can_guard(model) and reward.automatic, "DQN or QR-DQN, and no stated weight"),
         ("rare_actions", has_discrete_actions(model) and reward.critic, "discrete actions, and the bonus's critic"),
-        (
-            "avoid_idling",
-            can_avoid_idling(model) and reward.automatic,
-            f"discrete actions, rollouts of {LEAST_ROLLOUT} steps or more, no recurrent policy and no stated weight",
-        ),
     ):
         if getattr(reward.options, part) and not possible:
             raise ValueError(f"`{part}=True` needs {needs}. Leave it out.")

@@ -7,7 +7,6 @@ import numpy as np
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from sb3_explore.integration.idling import can_avoid_idling, idling_advantages
 from sb3_explore.integration.rare_actions import has_discrete_actions, rarity_advantages
 from sb3_explore.integration.rehearsal import Rehearsal, can_rehearse
 from sb3_explore.integration.replay import BonusReplay
@@ -30,7 +29,6 @@ class OnPolicyFeed:
         self._model, self._reward, self._steps = model, reward, steps
         self._critic_rows: list[np.ndarray] = []
         self._states: list[np.ndarray] = []
-        self._avoids_idling = reward.uses("avoid_idling") and can_avoid_idling(model)
         self.rehearsal: Rehearsal | None = getattr(earlier, "rehearsal", None)
         if self.rehearsal is None and reward.uses("rehearse") and can_rehearse(model):
             self.rehearsal = Rehearsal(model, reward.random_stream("rehearse"))
@@ -52,50 +50,39 @@ class OnPolicyFeed:
         if self._reward.critic is not None:
             self._critic_rows.append(flatten(self._reward.view.space, batch.observations))
         # Normalised observations never repeat. Raw ones do, but a part of them may hide what a loop has achieved.
-        finds_loops = self.rehearsal is not None or self._avoids_idling
-        if finds_loops and self._steps.beneath_normalizer is not None and self._reward.view.is_whole:
+        if self.rehearsal is not None and self._steps.beneath_normalizer is not None and self._reward.view.is_whole:
             self._states.append(hash_rows(batch.observations))
 
     def after_rollout(self, collected: Collected) -> None:
         buffer, reward = self._model.rollout_buffer, self._reward
+        rows, states, self._critic_rows, self._states = self._critic_rows, self._states, [], []
         shape = buffer.rewards.shape
-        states = np.concatenate(self._states).reshape(shape) if self._states else None
         task = collected.task.reshape(shape) if reward.reshapes_task else np.zeros(shape)
-        if reward.critic is None:
+        if reward.critic is None or reward.task is None:
             add_to_rollout(buffer, collected.rewards.reshape(shape) + task)
         else:
             add_to_rollout(buffer, task)
-            self._mix_advantages(collected.unweighted.reshape(shape))
-        self._critic_rows, self._states = [], []
-        if reward.task is None or collected.paid is None:
-            return
-        yielding, ends = reward.task.yielding, collected.ends.reshape(shape)
-        if self._avoids_idling and yielding.mastery:
-            buffer.advantages += yielding.mastery * idling_advantages(buffer, states, task, ends)
-        if self.rehearsal is not None:
+            if weight := reward.weight:
+                bonuses = collected.unweighted.reshape(shape)
+                rows = [*rows, flatten(reward.view.space, self._steps.recorder.observations)]
+                own = reward.critic.advantages(np.concatenate(rows), bonuses)
+                if reward.uses("rare_actions") and has_discrete_actions(self._model):
+                    # The pull outlasts the bonus, so that the learner can undo what that has taught it.
+                    size = reward.task.yielding.doubt / reward.strength
+                    own += size * rarity_advantages(self._model.action_space, buffer.log_probs)
+                has_signal = reward.task.reward.size(reward.gamma) > 0
+                buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
+        if self.rehearsal is not None and reward.task is not None and collected.paid is not None:
             # Where every episode is paid, none is a rare find.
-            if yielding.paid_share < 1:
-                self.rehearsal.record(task, ends, collected.paid.reshape(shape), states)
+            if reward.task.yielding.paid_share < 1:
+                keys = np.concatenate(states).reshape(shape) if states else None
+                self.rehearsal.record(task, collected.ends.reshape(shape), collected.paid.reshape(shape), keys)
             else:
                 self.rehearsal.start_episodes()
 
     def finish(self, unfinished: Collected | None) -> None:
         """SB3 does not learn from a rollout that was cut short."""
         vars(self._model.rollout_buffer).pop("add", None)
-
-    def _mix_advantages(self, bonuses: np.ndarray) -> None:
-        buffer, reward = self._model.rollout_buffer, self._reward
-        assert reward.critic is not None and reward.task is not None
-        if not (weight := reward.weight):
-            return
-        rows = [*self._critic_rows, flatten(reward.view.space, self._steps.recorder.observations)]
-        own = reward.critic.advantages(np.concatenate(rows), bonuses)
-        if reward.uses("rare_actions") and has_discrete_actions(self._model):
-            # The pull outlasts the bonus, so that the learner can undo what that has taught it.
-            size = reward.task.yielding.doubt / reward.strength
-            own += size * rarity_advantages(self._model.action_space, buffer.log_probs)
-        has_signal = reward.task.reward.size(reward.gamma) > 0
-        buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
 
 
 class OffPolicyFeed:

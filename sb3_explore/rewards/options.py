@@ -35,7 +35,6 @@ class Options:
     lasting_actions: bool | None = None
     guard_values: bool | None = None
     rare_actions: bool | None = None
-    avoid_idling: bool | None = None
     gamma: float | None = None
 
     @property
@@ -51,7 +50,7 @@ class Options:
             raise TypeError(f"`feature_fn` must be a function or its dotted path; got {self.feature_fn!r}.")
         if self.replay is not None:
             _checks.choice("replay mode", self.replay, ["rescore", "stored"])
-        for name in ("critic", "rehearse", "lasting_actions", "guard_values", "rare_actions", "avoid_idling"):
+        for name in ("critic", "rehearse", "lasting_actions", "guard_values", "rare_actions"):
             if getattr(self, name) is not None:
                 _checks.flag(name, getattr(self, name))
         return replace(

@@ -82,12 +82,7 @@ class Yielding(Stateful):
     @property
     def leisure(self) -> float:
         """From 1, to 0 while the learner has successes enough and is still working on them."""
-        return max(self.need, self.mastery)
-
-    @property
-    def mastery(self) -> float:
-        """From 0, to 1 when every episode is paid."""
-        return self.paid_share**_POWER
+        return max(self.need, self.paid_share**_POWER)
 
     def update(self, pays: np.ndarray, ends: np.ndarray, has_signal: bool) -> np.ndarray:
         """Take in rows that go through the envs, step after step. Returns whether each one's episode has been paid."""
