@@ -45,9 +45,10 @@ class RawSteps:
         self._normalizer = model.get_vec_normalize_env()
         #: The VecEnv beneath VecNormalize, if that changes observations.
         self.beneath_normalizer = self._normalizer.venv if self._normalizer and self._normalizer.norm_obs else None
-        self._transposed = self.beneath_normalizer is None and isinstance(env, VecTransposeImage) and not env.skip
-        source = env.venv if isinstance(env, VecTransposeImage) and self._transposed else self.beneath_normalizer or env
+        transposed = self.beneath_normalizer is None and isinstance(env, VecTransposeImage) and not env.skip
+        source = env.venv if isinstance(env, VecTransposeImage) and transposed else self.beneath_normalizer or env
         self.observation_space, self.action_space = source.observation_space, env.action_space
+        self._transposed = transposed and _images(self.observation_space)
 
     def start(self, view: View) -> Observations:
         """Begin at the model's current observations, and return them."""
@@ -66,7 +67,7 @@ class RawSteps:
 
     def read(self, observations: Any) -> Observations:
         """A clean batch, from unnormalised observations in the learner's layout."""
-        return self._view(_channels_last(self.observation_space, observations) if self._transposed else observations)
+        return self._view(_channels_last(self._transposed, observations))
 
     def record(self, step: Mapping[str, Any]) -> None:
         """Give the recorder the step that the learner has just taken."""
@@ -88,7 +89,13 @@ class RawSteps:
         return self._normalizer.old_obs if self._normalizer and self.beneath_normalizer else observations
 
 
-def _channels_last(space: spaces.Space, observations: Any) -> Any:
+def _images(space: spaces.Space) -> bool | dict[str, bool]:
     if isinstance(space, spaces.Dict):
-        return {key: _channels_last(space[key], array) for key, array in observations.items()}
-    return observations.swapaxes(-3, -2).swapaxes(-2, -1) if is_image_space(space) else observations
+        return {key: is_image_space(part) for key, part in space.items()}
+    return is_image_space(space)
+
+
+def _channels_last(transposed: bool | dict[str, bool], observations: Any) -> Any:
+    if isinstance(transposed, dict):
+        return {key: _channels_last(transposed[key], array) for key, array in observations.items()}
+    return observations.swapaxes(-3, -2).swapaxes(-2, -1) if transposed else observations

@@ -97,17 +97,19 @@ def _pooled(frames: np.ndarray, channels: int) -> np.ndarray:
     """:param frames: Shape (n, height, width x channels), with each pixel's channels side by side."""
     side, height, width = _THUMBNAIL_SIDE, frames.shape[1], frames.shape[2] // channels
     pooled, sums = np.empty((len(frames), channels, side, side), np.float32), np.empty(frames.shape[2], np.float32)
+    lefts, rights = np.arange(side) * width // side, -(-np.arange(1, side + 1) * width // side)
     for index, row in np.ndindex(len(frames), side):
         top, bottom = row * height // side, -(-(row + 1) * height // side)
         sums[:] = 0
         for line in range(top, bottom):
             for place in range(len(sums)):
                 sums[place] += np.float32(frames[index, line, place])
-        for column, channel in np.ndindex(side, channels):
-            left, right, total = column * width // side, -(-(column + 1) * width // side), np.float32(0)
-            for place in range(left, right):
-                total += sums[place * channels + channel]
-            pooled[index, channel, row, column] = total / ((bottom - top) * (right - left))
+        for channel in range(channels):
+            for column in range(side):
+                left, right, total = lefts[column], rights[column], np.float32(0)
+                for place in range(left, right):
+                    total += sums[np.uintp(place * channels + channel)]
+                pooled[index, channel, row, column] = total / ((bottom - top) * (right - left))
     return pooled
 
 
