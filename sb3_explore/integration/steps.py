@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
-from sb3_explore.observations.batches import Observations
+from sb3_explore.observations.batches import Observations, map_leaves
 from sb3_explore.observations.recorder import Recorder
 from sb3_explore.observations.view import View
 
@@ -48,7 +47,7 @@ class RawSteps:
         transposed = self.beneath_normalizer is None and isinstance(env, VecTransposeImage) and not env.skip
         source = env.venv if isinstance(env, VecTransposeImage) and transposed else self.beneath_normalizer or env
         self.observation_space, self.action_space = source.observation_space, env.action_space
-        self._transposed = transposed and _images(self.observation_space)
+        self._transposed = transposed and map_leaves(is_image_space, self.observation_space)
 
     def start(self, view: View) -> Observations:
         """Begin at the model's current observations, and return them."""
@@ -67,7 +66,9 @@ class RawSteps:
 
     def read(self, observations: Any) -> Observations:
         """A clean batch, from unnormalised observations in the learner's layout."""
-        return self._view(_channels_last(self._transposed, observations))
+        if self._transposed:
+            observations = map_leaves(_channels_last, observations, self._transposed)
+        return self._view(observations)
 
     def record(self, step: Mapping[str, Any]) -> None:
         """Give the recorder the step that the learner has just taken."""
@@ -89,13 +90,5 @@ class RawSteps:
         return self._normalizer.old_obs if self._normalizer and self.beneath_normalizer else observations
 
 
-def _images(space: spaces.Space) -> bool | dict[str, bool]:
-    if isinstance(space, spaces.Dict):
-        return {key: is_image_space(part) for key, part in space.items()}
-    return is_image_space(space)
-
-
-def _channels_last(transposed: bool | dict[str, bool], observations: Any) -> Any:
-    if isinstance(transposed, dict):
-        return {key: _channels_last(transposed[key], array) for key, array in observations.items()}
-    return observations.swapaxes(-3, -2).swapaxes(-2, -1) if transposed else observations
+def _channels_last(array: np.ndarray, is_image: bool) -> np.ndarray:
+    return array.swapaxes(-3, -2).swapaxes(-2, -1) if is_image else array
