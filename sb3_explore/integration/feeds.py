@@ -62,16 +62,7 @@ class OnPolicyFeed:
             add_to_rollout(buffer, collected.rewards.reshape(shape) + task)
         else:
             add_to_rollout(buffer, task)
-            if weight := reward.weight:
-                bonuses = collected.unweighted.reshape(shape)
-                rows = [*rows, flatten(reward.view.space, self._steps.recorder.observations)]
-                own = reward.critic.advantages(np.concatenate(rows), bonuses)
-                if reward.uses("rare_actions") and has_discrete_actions(self._model):
-                    # The pull outlasts the bonus, so that the learner can undo what that has taught it.
-                    size = reward.task.yielding.doubt / reward.strength
-                    own += size * rarity_advantages(self._model.action_space, buffer.log_probs)
-                has_signal = reward.task.reward.size(reward.gamma) > 0
-                buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
+            self._mix_advantages(rows, collected.unweighted.reshape(shape))
         if self.rehearsal is not None and reward.task is not None and collected.paid is not None:
             # Where every episode is paid, none is a rare find.
             if reward.task.yielding.paid_share < 1:
@@ -83,6 +74,20 @@ class OnPolicyFeed:
     def finish(self, unfinished: Collected | None) -> None:
         """SB3 does not learn from a rollout that was cut short."""
         vars(self._model.rollout_buffer).pop("add", None)
+
+    def _mix_advantages(self, rows: list[np.ndarray], bonuses: np.ndarray) -> None:
+        buffer, reward = self._model.rollout_buffer, self._reward
+        assert reward.critic is not None and reward.task is not None
+        if not (weight := reward.weight):
+            return
+        rows = [*rows, flatten(reward.view.space, self._steps.recorder.observations)]
+        own = reward.critic.advantages(np.concatenate(rows), bonuses)
+        if reward.uses("rare_actions") and has_discrete_actions(self._model):
+            # The pull outlasts the bonus, so that the learner can undo what that has taught it.
+            size = reward.task.yielding.doubt / reward.strength
+            own += size * rarity_advantages(self._model.action_space, buffer.log_probs)
+        has_signal = reward.task.reward.size(reward.gamma) > 0
+        buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
 
 
 class OffPolicyFeed:
