@@ -21,6 +21,7 @@ import yaml
 from bonus_tasks import TASKS, Task
 from publishing import argument_parser
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_explore import BonusCallback, BonusWrapper, VecBonusWrapper
 from sb3_explore.diagnosis import ExplorationWarning
@@ -46,6 +47,8 @@ def outcome(task: Task, info: dict[str, Any]) -> float:
 def greedy_outcome(task: Task, model: Any, seed: int) -> float:
     """The mean over one episode in each of eight new envs, with deterministic actions."""
     env, outcomes = task.make_env(seed + 1000, n_envs=8), {}
+    if isinstance(env, VecNormalize):
+        env.obs_rms, env.training = model.env.obs_rms, False
     observations = env.reset()
     while len(outcomes) < env.num_envs:
         observations, _, dones, infos = env.step(model.predict(observations, deterministic=True)[0])

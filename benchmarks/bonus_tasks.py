@@ -10,7 +10,7 @@ from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_explore import make_envpool_env
 
@@ -44,7 +44,7 @@ class Task:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     #: The arguments of ``VectorView``, if the task needs one.
     view: dict[str, Any] | None = None
-    #: Whether an Atari game is seen as its memory.
+    #: Whether an Atari game is seen as its memory, with each byte normalised for the learner.
     from_memory: bool = False
     #: The learner is paid ``scale`` times the reward, less ``cost`` a step.
     scale: float = 1.0
@@ -61,7 +61,7 @@ class Task:
             env = make_envpool_env(self.env_id, n_envs, seed, num_threads=1, **self.env_kwargs)
         else:
             raise ValueError("EnvPool's envs are compiled, and take no Gymnasium wrapper.")
-        env = MemoryView(env) if self.from_memory else env
+        env = VecNormalize(MemoryView(env), norm_reward=False) if self.from_memory else env
         env = env if self.view is None else VectorView(env, seed, **self.view)
         return env if (self.scale, self.cost) == (1, 0) else RewrittenRewards(env, self.scale, self.cost)
 

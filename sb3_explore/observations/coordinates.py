@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from scipy import special
 
 from sb3_explore.observations.batches import Observations, leaves
 from sb3_explore.observations.encoding import check_width, image_shape, thumbnails
@@ -16,6 +17,8 @@ _STANDARD_ERRORS, _LEAST_CORRELATION = 5.0, 0.1
 # A coordinate that changes less often gives too little evidence to be called independent of the agent.
 _RESTLESS_SHARE = 0.4
 _MAX_CAUSES = 64
+# A regression with fewer steps than this for each input could show nothing.
+_STEPS_PER_INPUT = 8
 
 
 class Coordinates:
@@ -103,7 +106,7 @@ def find_roles(before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> Ro
     on_time = np.abs(changes - tick) <= 0.01 * np.abs(tick)
     # A policy may act on a coordinate, so whatever part of a change its own value predicts is no evidence of influence.
     surprises = _unexplained(_winsorized(np.where(on_time, 0, changes - tick)), _winsorized(before))
-    pushed = _correlated(surprises, actions)
+    pushed = _correlated(surprises, actions) | _jointly_correlated(surprises, actions)
     effects = np.stack([surprises, np.abs(surprises)])
     influenced = pushed | _correlated(effects[1], actions)
     causes = np.flatnonzero(influenced)
@@ -144,3 +147,16 @@ def _correlated(targets: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """Whether each column of ``targets`` is correlated with any column of ``inputs``."""
     correlations = _standardized(targets).T @ _standardized(inputs) / len(targets)
     return np.abs(correlations).max(axis=1) > max(_LEAST_CORRELATION, _STANDARD_ERRORS / len(targets) ** 0.5)
+
+
+def _jointly_correlated(targets: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """The same for a regression on all of ``inputs``: among many actions, each one alone explains little."""
+    size, n_inputs = inputs.shape
+    if n_inputs > size // _STEPS_PER_INPUT:
+        return np.zeros(targets.shape[1], dtype=bool)
+    inputs = _standardized(inputs.astype(np.float64))
+    correlations = inputs.T @ _standardized(targets) / size
+    slopes, _, rank, _ = np.linalg.lstsq(inputs.T @ inputs / size, correlations, rcond=1e-6)
+    # By chance alone, the explained share of the variance is a chi-squared variable over the number of rows.
+    by_chance = special.chdtri(max(1, rank), 2 * special.ndtr(-_STANDARD_ERRORS)) / size
+    return (slopes * correlations).sum(axis=0) > max(_LEAST_CORRELATION**2 + rank / size, by_chance)

@@ -103,6 +103,19 @@ def test_drift_and_contexts_are_left_out_where_no_state_repeats():
     assert trained(batch, actions=40).ignored() == [40, 41]
 
 
+def test_a_coordinate_that_many_actions_each_nudge_a_little_is_kept():
+    rng = np.random.default_rng(0)
+    drift = rng.normal(size=(50, 101)).cumsum(axis=1)
+    # The policy looks at the drift, which must not pass for influence.
+    actions = (rng.integers(30, size=(50, 100)) + 6 * (drift[:, :-1] > 0)) % 36
+    nudges = 0.25 * (-1.0) ** actions + rng.normal(size=actions.shape)
+    assert max(abs(np.corrcoef(nudges.ravel(), actions.ravel() == each)[0, 1]) for each in range(36)) < 0.09
+    nudged, switched = (np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0))) for steps in (nudges, actions == 7))
+    states, never = np.dstack([switched % 2, nudged, drift]), np.zeros(5000, bool)
+    batch = Transitions(states[:, :-1].reshape(-1, 3), actions.ravel(), states[:, 1:].reshape(-1, 3), never, never)
+    assert trained(batch, actions=36).ignored() == [2]
+
+
 @pytest.mark.parametrize(("values", "coordinates", "weight"), [(12, 2, 1), (9, 4, 9**4 / (8 * 36)), (3, 9, 50)])
 def test_parts_gain_weight_as_their_combinations_multiply(values, coordinates, weight):
     space = spaces.MultiDiscrete([values + 1] * coordinates)
