@@ -119,6 +119,7 @@ TASKS = {
     "deep_sea": Task("gym:Explore/DeepSea-v0", DEEP_SEA_DQN, 42_000, {"size": 14}, by_success=True),
     "cart_pole": Task("CartPole-v1", CONTROL, 200_000),
     "frozen_lake": Task("gym:FrozenLake-v1", GRID, 300_000),
+    "taxi": Task("Taxi-v3", GRID, 300_000),
     "pendulum": Task("Pendulum-v1", CONTROL, 300_000),
     "pendulum_sac": Task("Pendulum-v1", SMALL_SAC.changed(train_freq=2), 12_000),
     "swing_up": Task("CartpoleSwingupSparse-v1", CONTROL, 300_000, view={}),

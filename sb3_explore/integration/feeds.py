@@ -7,7 +7,7 @@ import numpy as np
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from sb3_explore.integration.rare_actions import has_discrete_actions, rarity_advantages
+from sb3_explore.integration.rare_actions import UnsolvedStates, has_discrete_actions, rarity_advantages
 from sb3_explore.integration.rehearsal import Rehearsal, can_rehearse
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.rollout import add_to_rollout, withhold_rewards
@@ -29,6 +29,7 @@ class OnPolicyFeed:
         self._model, self._reward, self._steps = model, reward, steps
         self._critic_rows: list[np.ndarray] = []
         self._states: list[np.ndarray] = []
+        self._unsolved: UnsolvedStates = getattr(earlier, "_unsolved", UnsolvedStates())
         self.rehearsal: Rehearsal | None = getattr(earlier, "rehearsal", None)
         if self.rehearsal is None and reward.uses("rehearse") and can_rehearse(model):
             self.rehearsal = Rehearsal(model, reward.random_stream("rehearse"))
@@ -82,12 +83,16 @@ class OnPolicyFeed:
             return
         rows = [*rows, flatten(reward.view.space, self._steps.recorder.observations)]
         own = reward.critic.advantages(np.concatenate(rows), bonuses)
+        retries: np.ndarray | float = 0.0
         if reward.uses("rare_actions") and has_discrete_actions(self._model):
             # The pull outlasts the bonus, so that the learner can undo what that has taught it.
-            size = reward.task.yielding.doubt / reward.strength
-            own += size * rarity_advantages(self._model.action_space, buffer.log_probs)
+            pull = rarity_advantages(self._model.action_space, buffer.log_probs) / reward.strength
+            own += reward.task.yielding.doubt * pull
+            # Where a policy is stuck, the task's advantages vanish, so there the pull is sized by what is to be won.
+            stakes = self._unsolved.stakes(buffer.values, buffer.episode_starts > 0)
+            retries = weight * reward.task.yielding.stall * stakes * pull
         has_signal = reward.task.reward.size(reward.gamma) > 0
-        buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight)
+        buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight) + retries
 
 
 class OffPolicyFeed:

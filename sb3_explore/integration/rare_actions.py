@@ -6,10 +6,14 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from sb3_explore.state.moments import RecentMoments
+
 # The pull on an action of average probability, beside bonus advantages of deviation 1.
 _SIZE = 0.04
 # The pull grows no further on an action that is this many times rarer than average, so one draw cannot rule an update.
 _MAX_RARITY = 30.0
+# A state is unsolved if the learner values it under this share of the mean over so many recent starts.
+_UNSOLVED_SHARE, _STARTS = 0.2, 256
 
 
 def has_discrete_actions(model: Any) -> bool:
@@ -28,3 +32,16 @@ def rarity_advantages(space: Any, log_probs: np.ndarray) -> np.ndarray:
         log_count = np.log(space.n if isinstance(space, spaces.Discrete) else space.nvec).sum()
     rarities = np.exp(np.minimum(-log_probs - log_count, np.log(_MAX_RARITY)))
     return _SIZE * (rarities - rarities.mean())
+
+
+class UnsolvedStates:
+    """Finds the states from which the learner expects nothing, in a task that it solves from other starts."""
+
+    def __init__(self) -> None:
+        self._starts = RecentMoments(_STARTS)
+
+    def stakes(self, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The value of an average start at each unsolved step of a rollout, and 0 at the others."""
+        if starts.any():
+            self._starts.update(values[starts].astype(np.float64))
+        return max(0.0, self._starts.mean) * (values < _UNSOLVED_SHARE * self._starts.mean)

@@ -11,8 +11,8 @@ from sb3_explore.state.snapshots import Stateful
 _FIRST_STEPS = 2048
 # Differences under this share of a reward's size are rounding errors in single precision.
 _TOLERANCE = 1e-5
-# Where this share of the steps is free, a cost on the others is no step cost, and being spared it is no reward.
-_FREE_SHARE = 0.25
+# Where this share of the steps is free or costs less, what the others cost is a penalty, and being spared it no reward.
+_COMMON_SHARE = 0.25
 
 
 class TaskReward(Stateful):
@@ -30,7 +30,7 @@ class TaskReward(Stateful):
 
     def __init__(self, action_space: spaces.Space) -> None:
         self._action_space = action_space
-        #: The median reward of the first steps, or 0 if that is common among them.
+        #: The least cost that is common among the first steps, which may be 0, or else their median reward.
         self.usual = 0.0
         #: Whether any step has brought something that the agent should want again.
         self.has_paid = False
@@ -115,7 +115,12 @@ class TaskReward(Stateful):
         # Under a step cost, ending the episode is a gain, unless it is punished. Under a wage, staying alive is.
         escapes = terminated & (self.usual < -self._tolerance) & (surprises == 0)
         wage = self._is_earned or (self.usual > self._tolerance and np.isfinite(self._ranges[1, 0]))
-        return (surprises > 0) | escapes | (wage & (rewards > 0))
+        gains = surprises > 0
+        if len(self._costs) and not isinstance(self._action_space, spaces.Box):
+            # An action that is usually fined earns nothing by being allowed: another action does as well anywhere.
+            cheapest = (self._first_inputs @ self._costs).max(initial=self.usual)
+            gains &= terminated | (rewards > cheapest + self._tolerance)
+        return gains | escapes | (wage & (rewards > 0))
 
     def _shifted(self, rewards: np.ndarray, discounts: np.ndarray, gamma: float) -> np.ndarray:
         # Without a discount no constant potential takes a step's reward out.
@@ -133,7 +138,9 @@ class TaskReward(Stateful):
         """Least squares on the steps that it fits best, so that a few goals or traps do not bend it."""
         inputs, rewards = self._first_inputs.astype(np.float64), self._first_rewards
         median = float(np.sort(rewards)[(len(rewards) - 1) // 2])
-        self.usual = 0.0 if np.mean(rewards == 0) >= _FREE_SHARE else median
+        values, counts = np.unique(rewards[rewards <= 0], return_counts=True)
+        common = values[counts >= _COMMON_SHARE * len(rewards)]
+        self.usual = float(common[-1]) if len(common) and (common[-1] == 0 or common[-1] > median) else median
         self._tolerance = _TOLERANCE * float(np.quantile(np.abs(rewards), 0.75))
         self._costs, self._is_earned = np.zeros(0), False
         if len(rewards) < 4 * inputs.shape[1] or np.mean(np.abs(rewards - median) <= self._tolerance) > 0.98:

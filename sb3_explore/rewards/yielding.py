@@ -80,6 +80,11 @@ class Yielding(Stateful):
         return self._unsolved() * self._scarcity(_MANY_SUCCESSES)
 
     @property
+    def stall(self) -> float:
+        """The share of episodes that still fail, counted once successes are many."""
+        return (1 - self.paid_share) * (1 - self._scarcity(_MANY_SUCCESSES))
+
+    @property
     def leisure(self) -> float:
         """From 1, to 0 while the learner has successes enough and is still working on them."""
         return max(self.need, self.paid_share**_POWER)

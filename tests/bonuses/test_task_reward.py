@@ -64,6 +64,25 @@ def test_sparing_a_cost_is_no_reward():
         assert np.array_equal(task.pays(batch, 100 * goals - costs), goals)
 
 
+@pytest.mark.parametrize("cost", [0, 0.01, 1])
+@pytest.mark.parametrize("blocked", [0.3, 0.55, 0.7])
+def test_missing_a_wall_is_no_reward_whatever_a_step_costs(cost, blocked):
+    rng, goals = np.random.default_rng(0), np.arange(STEPS) == 500
+    rewards = np.where(goals, 10, -cost - 0.5 * (rng.random(STEPS) < blocked))
+    task, batch = fitted(rewards, goals)
+    assert task.usual == -cost
+    assert np.array_equal(task.pays(batch, rewards), goals)
+
+
+@pytest.mark.parametrize("fined", [[5], [4, 5], [1, 2, 3, 4, 5]])
+def test_an_action_that_is_usually_fined_earns_nothing_by_being_allowed(fined):
+    actions, never = np.arange(STEPS) % 6, np.zeros(STEPS, bool)
+    rewards = np.where(np.isin(actions, fined), -10.0, -1.0)
+    rewards[[5, 11]] = -1, 20
+    task, batch = fitted(rewards, never, actions, spaces.Discrete(6))
+    assert np.flatnonzero(task.pays(batch, rewards)).tolist() == [11]
+
+
 def test_a_trap_is_no_reward_but_escaping_a_cost_and_staying_alive_are():
     ends = np.arange(STEPS) % 100 == 99
     for rewards, expected in [(-1.0 * ends, ends & False), (-np.ones(STEPS), ends), (np.ones(STEPS), ends | True)]:
