@@ -13,14 +13,17 @@ from sb3_explore import MiniGridOneHotWrapper
 
 
 class Yard(gym.Env):
-    """A 12 x 12 grid with a wall, and a goal behind it that pays 1. Each trap costs 1. Both end the episode."""
+    """A 12 x 12 grid with a wall, and a goal behind it that pays 1. A goal or a trap ends the episode.
+
+    :param fine: What a trap costs.
+    """
 
     observation_space = spaces.Box(0, 1, (2,))
     action_space = spaces.Discrete(4)
     TRAPS = ((2, 3), (4, 6), (1, 8))
 
-    def __init__(self, traps: bool = False) -> None:
-        self.traps = self.TRAPS if traps else ()
+    def __init__(self, traps: bool = False, fine: float = 1.0) -> None:
+        self.traps, self.fine = self.TRAPS if traps else (), fine
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
@@ -33,7 +36,22 @@ class Yard(gym.Env):
         if x != 6 or y >= 10:
             self.place = (x, y)
         goal, trap = self.place[0] >= 10 and self.place[1] <= 3, self.place in self.traps
-        return np.float32(self.place) / 12, float(goal - trap), goal or trap, False, {"is_success": goal}
+        return np.float32(self.place) / 12, goal - self.fine * trap, goal or trap, False, {"is_success": goal}
+
+
+class NearExit(Yard):
+    """Every step costs 1, and an exit eight steps from the start ends the episode. There is nothing else to find."""
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        return super().step(action)[0], -1.0, self.place == (4, 4), False, {}
+
+
+class Deadline(gym.wrappers.TimeLimit):
+    """A time limit that is reported as a termination, as in many envs written before Gymnasium."""
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation, reward, terminated or truncated, False, info
 
 
 class YardPicture(gym.ObservationWrapper):
@@ -55,6 +73,8 @@ def multi_room() -> gym.Env:
 
 
 gym.register("Yard-v0", Yard, max_episode_steps=100)
+gym.register("YardDeadline-v0", lambda: Deadline(Yard(), 100))
+gym.register("NearExit-v0", NearExit, max_episode_steps=100)
 gym.register("YardPicture-v0", lambda: YardPicture(Yard()), max_episode_steps=100)
 gym.register("MultiRoom-v0", multi_room)
 

@@ -86,6 +86,8 @@ YARDS = {
     "yard": YARD,
     "yard_step_cost": replace(YARD, scale=1000, cost=1),
     "yard_traps": replace(YARD, env_kwargs={"traps": True}),
+    "yard_lava": replace(YARD, env_kwargs={"traps": True, "fine": 0.0}, scale=100, cost=1),
+    "yard_deadline": replace(YARD, env_id="gym:YardDeadline-v0", scale=100, cost=1),
     "yard_clock": replace(YARD, view={"clock": 100}),
 }
 CAR = Task("MountainCarContinuous-v0", CONTROL, 200_000)
@@ -119,6 +121,7 @@ TASKS = {
     "deep_sea": Task("gym:Explore/DeepSea-v0", DEEP_SEA_DQN, 42_000, {"size": 14}, by_success=True),
     "cart_pole": Task("CartPole-v1", CONTROL, 200_000),
     "frozen_lake": Task("gym:FrozenLake-v1", GRID, 300_000),
+    "near_exit": Task("gym:NearExit-v0", GRID, 200_000),
     "taxi": Task("Taxi-v3", GRID, 300_000),
     "pendulum": Task("Pendulum-v1", CONTROL, 300_000),
     "pendulum_sac": Task("Pendulum-v1", SMALL_SAC.changed(train_freq=2), 12_000),

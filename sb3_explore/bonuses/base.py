@@ -93,6 +93,10 @@ class Bonus(Component):
     def _note_envs(self, n_envs: int) -> None:
         """Say through how many envs the rows of a batch go."""
 
+    def _cells_seen(self) -> int:
+        """A count that grows for as long as new states are found, or 0 if the bonus keeps none."""
+        return 0
+
     def _states_seen(self) -> float:
         """The number of different states so far, or infinity where they are not counted one by one."""
         return np.inf

@@ -96,6 +96,9 @@ class PartCount(EpisodicBonus):
     def new_episode(self) -> Episode:
         return _NewCells(self)
 
+    def _cells_seen(self) -> int:
+        return len(self._table)
+
     def _states_seen(self) -> float:
         return np.inf if TILED in self._cells.kinds else len(self._table)
 

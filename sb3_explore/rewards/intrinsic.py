@@ -167,8 +167,10 @@ class IntrinsicReward(Assembly):
             scaled = np.where(self.steps + np.arange(len(batch)) < self.options.warmup, 0, scaled)
         rewards = weight * scaled
         self._book(batch, task_rewards, rewards, learn)
-        if self.task is not None and self.critic is not None:
-            self.task.yielding.note_states(self.bonus._states_seen())
+        if self.task is not None:
+            self.task.escapes.note_cells(self.bonus._cells_seen())
+            if self.critic is not None:
+                self.task.yielding.note_states(self.bonus._states_seen())
         task = self.task_rewards(offered, self.gamma * ~batch.terminated) if self.steps else offered
         ends = batch.terminated | batch.truncated
         return Collected(rewards, scaled, batch.episodic, scores, task, paid, offered, batch.terminated, ends)

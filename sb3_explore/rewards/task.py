@@ -42,20 +42,24 @@ class TaskReward(Stateful):
         self._tolerance = 0.0
         self._is_earned = False
 
-    def update(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
-        """Take in new steps and the env's rewards for them. Returns what ``pays`` says of them."""
+    def update(self, batch: Transitions, rewards: np.ndarray, escapes: np.ndarray | None = None) -> np.ndarray:
+        """Take in new steps and the env's rewards for them. Returns what ``pays`` says of them.
+
+        :param escapes: The terminations that may be a goal although they earn nothing extra; by default, all.
+        """
+        escapes = batch.terminated if escapes is None else escapes
         self.widen(rewards, batch.terminated)
         if (known := len(self._first_rewards)) < _FIRST_STEPS:
             inputs = self._inputs(batch.actions)[:_FIRST_STEPS].astype(np.float32)
             self._first_inputs = np.concatenate([self._first_inputs, inputs]) if known else inputs
             self._first_rewards = np.concatenate([self._first_rewards, rewards[:_FIRST_STEPS]])
-            self._first_ends = np.concatenate([self._first_ends, batch.terminated[:_FIRST_STEPS]])
+            self._first_ends = np.concatenate([self._first_ends, escapes[:_FIRST_STEPS]])
             if len(self._first_rewards).bit_length() > known.bit_length():
                 self._fit()
                 # What stood out among a few steps may be usual among more.
                 expected = self._first_inputs @ self._costs if len(self._costs) else self.usual
                 self.has_paid = bool(self._pays(self._first_rewards, expected, self._first_ends).any())
-        pays = self.pays(batch, rewards)
+        pays = self._pays(rewards, self._expected(batch), escapes)
         self.has_paid |= bool(pays.any())
         return pays
 
@@ -112,8 +116,10 @@ class TaskReward(Stateful):
 
     def _pays(self, rewards: np.ndarray, expected: np.ndarray | float, terminated: np.ndarray) -> np.ndarray:
         surprises = self._beyond(rewards, expected)
-        # Under a step cost, ending the episode is a gain, unless it is punished. Under a wage, staying alive is.
-        escapes = terminated & (self.usual < -self._tolerance) & (surprises == 0)
+        # Under a step cost, ending the episode is a gain, unless it is punished or another ending earns more.
+        has_goal = self._ranges[1, 1] > min(0, self._ranges[0, 1]) + self._tolerance
+        escapes = terminated & (surprises == 0) & (self.usual < -self._tolerance and not has_goal)
+        # Under a wage, staying alive is a gain.
         wage = self._is_earned or (self.usual > self._tolerance and np.isfinite(self._ranges[1, 0]))
         gains = surprises > 0
         if len(self._costs) and not isinstance(self._action_space, spaces.Box):

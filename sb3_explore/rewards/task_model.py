@@ -1,9 +1,12 @@
 """What an attachment learns about the task when no weight is stated."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 
 from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.escapes import Escapes
 from sb3_explore.rewards.lasting_choice import LastingChoice
 from sb3_explore.rewards.task import TaskReward
 from sb3_explore.rewards.yielding import Yielding
@@ -13,10 +16,16 @@ from sb3_explore.state.snapshots import Stateful
 class TaskModel(Stateful):
     """The form of the task's reward, how often it pays, and whether lasting actions help on it."""
 
-    saved = ("reward", "yielding", "lasting")
+    saved = ("reward", "yielding", "lasting", "escapes")
 
     def __init__(self, action_space: spaces.Space) -> None:
         self.reward, self.yielding, self.lasting = TaskReward(action_space), Yielding(), LastingChoice()
+        self.escapes = Escapes()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        # A run that was saved without this part goes on as it began.
+        (trusting := Escapes()).trust_all()
+        super().load_state_dict({"escapes": trusting.state_dict()} | state)
 
     @property
     def lasting_share(self) -> float:
@@ -26,12 +35,12 @@ class TaskModel(Stateful):
     def start_episodes(self, n_envs: int) -> None:
         """Say that all envs were reset."""
         self.yielding.start_episodes(n_envs)
+        self.escapes.start_episodes(n_envs)
 
     def update(self, batch: Transitions, rewards: np.ndarray, gamma: float) -> np.ndarray:
         """Take in new steps and the env's rewards. Returns whether each step's episode has been paid so far."""
-        had_paid = self.reward.has_paid
-        pays = self.reward.update(batch, rewards)
+        had_paid, ends = self.reward.has_paid, batch.terminated | batch.truncated
+        pays = self.reward.update(batch, rewards, self.escapes.update(batch.terminated, ends))
         if had_paid and not self.reward.has_paid:
             self.yielding.forget()
-        ends = batch.terminated | batch.truncated
         return self.yielding.update(pays, ends, self.reward.size(gamma) > 0)

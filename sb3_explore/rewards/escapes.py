@@ -1,0 +1,63 @@
+"""Under a step cost, a goal that earns nothing extra looks just like a trap or a time limit. This tells them apart."""
+
+import numba
+import numpy as np
+
+from sb3_explore.state.snapshots import Stateful
+
+# An untrained policy that ends this many episodes in its first steps has found something easy, as traps are.
+_FIRST_STEPS, _EASY_ENDINGS = 4096, 3
+# The search for a better ending goes on for this many times the steps at which the count of cells last grew so much.
+_SEARCH_FACTOR, _GROWTH = 2, 1.02
+# It ends after this many steps all the same, or after this many where the bonus counts nothing.
+_LONGEST_SEARCH, _BLIND_SEARCH = 200_000, 30_000
+
+
+@numba.njit(cache=True)
+def _cut_short(lengths: np.ndarray, longest: float, ends: np.ndarray) -> tuple[np.ndarray, float]:
+    """Add rows to each env's length. Gives whether an episode has been longer than each row's, and the longest."""
+    shorter = np.empty(len(ends), np.bool_)
+    for row in range(len(ends)):
+        env = row % len(lengths)
+        lengths[env] += 1
+        shorter[row], longest = lengths[env] < longest, max(longest, lengths[env])
+        lengths[env] *= not ends[row]
+    return shorter, longest
+
+
+class Escapes(Stateful):
+    """Says which terminations may be a goal, if all that they earn is the end of a step cost.
+
+    One that comes as late as any episode has lasted may be a time limit. Those that come easily may be traps, so they
+    count only once the agent has stopped finding new states.
+    """
+
+    saved = ("_longest", "_steps", "_first_endings", "_cells", "_search_until")
+
+    def __init__(self) -> None:
+        self._longest = 0.0
+        self._steps = self._first_endings = self._cells = 0
+        self._search_until = _BLIND_SEARCH
+        self.start_episodes(1)
+
+    def start_episodes(self, n_envs: int) -> None:
+        """Say that all envs were reset."""
+        self._lengths = np.zeros(n_envs, np.int64)
+
+    def trust_all(self) -> None:
+        """Count every termination from now on."""
+        self._longest, self._steps = np.inf, _LONGEST_SEARCH
+
+    def note_cells(self, n_cells: int) -> None:
+        """Say how many cells the bonus has counted, which is 0 if it counts none. Fewer than before are other cells."""
+        if not self._cells <= n_cells <= _GROWTH * self._cells:
+            self._cells, self._search_until = n_cells, min(_LONGEST_SEARCH, _SEARCH_FACTOR * self._steps)
+
+    def update(self, terminated: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Take in rows that go through the envs, step after step. Returns the terminations that count."""
+        shorter, self._longest = _cut_short(self._lengths, self._longest, ends)
+        escapes = terminated & shorter
+        self._first_endings += int(np.count_nonzero(escapes[: max(0, _FIRST_STEPS - self._steps)]))
+        self._steps += len(ends)
+        may_be_easy = self._first_endings >= _EASY_ENDINGS or self._steps < _FIRST_STEPS
+        return escapes & (not may_be_easy or self._steps > self._search_until)
