@@ -14,6 +14,7 @@ from sb3_explore.diagnosis.symptoms import rewarded_share
 from sb3_explore.diagnosis.visits import Visits, row_bytes
 from sb3_explore.observations.batches import leaves
 from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.escapes import cut_short
 from sb3_explore.rewards.task import TaskReward
 
 # Steps wait until there are this many of them or of their bytes, since the work on a batch hardly depends on its size.
@@ -63,6 +64,7 @@ class RunRecord:
         self._waiting: list[Collection] = []
         self._first_reward: int | None = None
         self._first_rewards, self._spared = np.zeros(0), -np.inf
+        self._longest = 0.0
         self.start_episodes(1)
 
     def start_episodes(self, n_envs: int) -> None:
@@ -70,6 +72,7 @@ class RunRecord:
         self.digest()
         # Each env's task return, bonus return and number of rewarded steps in its running episode.
         self._running = np.zeros((3, n_envs))
+        self._lengths = np.zeros(n_envs, np.int64)
 
     def add(self, collection: Collection) -> bool:
         """Take in steps, whose arrays must not change afterwards. Returns whether the sums are up to date."""
@@ -140,12 +143,12 @@ class RunRecord:
 
     def _rewarded(self, batch: Transitions, rewards: np.ndarray) -> np.ndarray:
         """Whether each step earned more than an untrained policy usually does."""
-        self._task.update(batch, rewards)
+        shorter, self._longest = cut_short(self._lengths, self._longest, batch.terminated | batch.truncated)
+        rewarded = self._task.update(batch, rewards, batch.terminated & shorter)
         if len(self._first_rewards) < _BATCH_ROWS:
             first = self._first_rewards = np.concatenate([self._first_rewards, rewards])[:_BATCH_ROWS]
             costs = common_costs(first, _SPARED)
             self._spared = costs.max() if len(costs) and not lasts(first, self._running.shape[1]) else -np.inf
-        rewarded = self._task.pays(batch, rewards)
         if self._joined_late:
             self.history.widen("reward", rewards)
             rewarded |= rewards > min(0, self.history.extremes("reward")[0])

@@ -60,6 +60,8 @@ def _explained(played: Play, rng: np.random.Generator) -> tuple[np.ndarray, np.n
     task, order = TaskReward(played.action_space), rng.permutation(len(rewards))
     task.update(steps[order], rewards[order])
     surprises, paid = task.surprises(steps, rewards), task.pays(steps, rewards)
+    # The end of a step cost is no goal if it comes with the time limit.
+    paid &= (played.times < played.times.max()) | (surprises != 0) | (rewards > 0)
     if len(costs := common_costs(rewards, _COMMON)):
         # A cost that lasts belongs to a place, and is a penalty. One that comes and goes belongs to a move.
         background = np.isin(rewards, costs) & (not lasts(rewards[~played.held], 1))

@@ -14,7 +14,7 @@ _LONGEST_SEARCH, _BLIND_SEARCH = 200_000, 30_000
 
 
 @numba.njit(cache=True)
-def _cut_short(lengths: np.ndarray, longest: float, ends: np.ndarray) -> tuple[np.ndarray, float]:
+def cut_short(lengths: np.ndarray, longest: float, ends: np.ndarray) -> tuple[np.ndarray, float]:
     """Add rows to each env's length. Gives whether an episode has been longer than each row's, and the longest."""
     shorter = np.empty(len(ends), np.bool_)
     for row in range(len(ends)):
@@ -55,7 +55,7 @@ class Escapes(Stateful):
 
     def update(self, terminated: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Take in rows that go through the envs, step after step. Returns the terminations that count."""
-        shorter, self._longest = _cut_short(self._lengths, self._longest, ends)
+        shorter, self._longest = cut_short(self._lengths, self._longest, ends)
         escapes = terminated & shorter
         self._first_endings += int(np.count_nonzero(escapes[: max(0, _FIRST_STEPS - self._steps)]))
         self._steps += len(ends)

@@ -1,12 +1,14 @@
 """Which endings count as a goal when all that they earn is the end of a step cost."""
 
+import re
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
 from stable_baselines3 import DQN
 
-from sb3_explore import BonusCallback, BonusWrapper, Transitions
+from sb3_explore import BonusCallback, BonusWrapper, Transitions, diagnose
 from sb3_explore.rewards.task_model import TaskModel
 from tests.toys import small_ppo
 
@@ -93,3 +95,9 @@ def test_the_callback_keeps_its_weight_under_such_a_time_limit(make):
 def test_a_wrapper_keeps_its_weight_under_such_a_time_limit():
     small_ppo(env := BonusWrapper(Deadline(), "count")).learn(400)
     assert env._reward.logs()["explore/paid_share"] == 0
+
+
+def test_such_a_time_limit_is_not_reported_as_a_reward():
+    assert "no_reward" in [finding.kind for finding in diagnose(Deadline(), steps=2000, seed=0).findings]
+    small_ppo(Deadline()).learn(400, callback := BonusCallback())
+    assert re.search(r"First reward\W+never", str(callback.report()))
