@@ -9,8 +9,8 @@ from sb3_explore.state.snapshots import Stateful
 _FIRST_STEPS, _EASY_ENDINGS = 4096, 3
 # The search for a better ending goes on for this many times the steps at which the count of cells last grew so much.
 _SEARCH_FACTOR, _GROWTH = 2, 1.02
-# It ends after this many steps all the same, or after this many where the bonus counts nothing.
-_LONGEST_SEARCH, _BLIND_SEARCH = 200_000, 30_000
+# It takes between these many steps, except that a small world needs no more than this many for each cell.
+_SHORTEST_SEARCH, _LONGEST_SEARCH, _STEPS_PER_CELL = 30_000, 200_000, 200
 
 
 @numba.njit(cache=True)
@@ -37,8 +37,19 @@ class Escapes(Stateful):
     def __init__(self) -> None:
         self._longest = 0.0
         self._steps = self._first_endings = self._cells = 0
-        self._search_until = _BLIND_SEARCH
+        self._search_until = _SHORTEST_SEARCH
         self.start_episodes(1)
+
+    @property
+    def is_searching(self) -> bool:
+        """Whether no termination counts yet, because they are easy or it is too soon to say."""
+        may_be_easy = self._first_endings >= _EASY_ENDINGS or self._steps < _FIRST_STEPS
+        return may_be_easy and self._steps <= self._search_until
+
+    @property
+    def has_searched(self) -> bool:
+        """Whether terminations were easy, and the search for a better one is over."""
+        return self._first_endings >= _EASY_ENDINGS and not self.is_searching
 
     def start_episodes(self, n_envs: int) -> None:
         """Say that all envs were reset."""
@@ -51,7 +62,8 @@ class Escapes(Stateful):
     def note_cells(self, n_cells: int) -> None:
         """Say how many cells the bonus has counted, which is 0 if it counts none. Fewer than before are other cells."""
         if not self._cells <= n_cells <= _GROWTH * self._cells:
-            self._cells, self._search_until = n_cells, min(_LONGEST_SEARCH, _SEARCH_FACTOR * self._steps)
+            shortest = min(_SHORTEST_SEARCH, _STEPS_PER_CELL * n_cells)
+            self._cells, self._search_until = n_cells, min(_LONGEST_SEARCH, max(shortest, _SEARCH_FACTOR * self._steps))
 
     def update(self, terminated: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Take in rows that go through the envs, step after step. Returns the terminations that count."""
@@ -59,5 +71,4 @@ class Escapes(Stateful):
         escapes = terminated & shorter
         self._first_endings += int(np.count_nonzero(escapes[: max(0, _FIRST_STEPS - self._steps)]))
         self._steps += len(ends)
-        may_be_easy = self._first_endings >= _EASY_ENDINGS or self._steps < _FIRST_STEPS
-        return escapes & (not may_be_easy or self._steps > self._search_until)
+        return escapes & (not self.is_searching)

@@ -75,10 +75,9 @@ class IntrinsicReward(Assembly):
         """The share of the automatic weight that has not yielded to the task."""
         if not self.automatic or self.task is None:
             return 1.0
-        yielding = self.task.yielding
         if self.critic is None:
-            return yielding.strength
-        return _STREAM_FLOOR * yielding.leisure + (1 - _STREAM_FLOOR) * yielding.strength
+            return self.task.strength
+        return _STREAM_FLOOR * self.task.yielding.leisure + (1 - _STREAM_FLOOR) * self.task.strength
 
     @property
     def has_paid(self) -> bool:

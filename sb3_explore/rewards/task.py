@@ -84,6 +84,12 @@ class TaskReward(Stateful):
         return self._shifted(rewards, discounts, gamma) / self._divisor(gamma)
 
     @property
+    def seeks_escape(self) -> bool:
+        """Whether steps cost, none has earned anything, and no termination has earned more than the end of that."""
+        step, last = self._ranges[:, 1].tolist()
+        return self.usual < -self._tolerance and step <= 0 and last <= step + self._tolerance
+
+    @property
     def step_range(self) -> list[float]:
         """The least and the greatest reward of the steps that did not terminate."""
         return self._ranges[0].tolist()
@@ -116,9 +122,8 @@ class TaskReward(Stateful):
 
     def _pays(self, rewards: np.ndarray, expected: np.ndarray | float, terminated: np.ndarray) -> np.ndarray:
         surprises = self._beyond(rewards, expected)
-        # Under a step cost, ending the episode is a gain, unless it is punished or another ending earns more.
-        has_goal = self._ranges[1, 1] > min(0, self._ranges[0, 1]) + self._tolerance
-        escapes = terminated & (surprises == 0) & (self.usual < -self._tolerance and not has_goal)
+        # Under a step cost, ending the episode is a gain, unless it is punished.
+        escapes = terminated & (surprises == 0) & self.seeks_escape
         # Under a wage, staying alive is a gain.
         wage = self._is_earned or (self.usual > self._tolerance and np.isfinite(self._ranges[1, 0]))
         gains = surprises > 0

@@ -28,6 +28,11 @@ class TaskModel(Stateful):
         super().load_state_dict({"escapes": trusting.state_dict()} | state)
 
     @property
+    def strength(self) -> float:
+        """How much of the bonus is left. A search in vain ends it, or it would keep leading away from the goal."""
+        return 0.0 if self.escapes.has_searched and self.reward.seeks_escape else self.yielding.strength
+
+    @property
     def lasting_share(self) -> float:
         """The probability that random actions last in a new episode."""
         return self.lasting.share * self.yielding.need

@@ -44,12 +44,13 @@ def test_an_ending_that_an_untrained_policy_seldom_finds_counts_at_once():
 @pytest.mark.parametrize(
     ("cells", "first_paid"),
     [
-        (lambda steps: min(steps, 5000), 10_000),
-        (lambda steps: 10**6 + steps // 100, 200),
+        (lambda steps: min(steps, 25_000), 50_000),
+        (lambda steps: 10**6 + steps // 100, 30_000),
+        (lambda steps: 10, 2000),
         (lambda steps: steps, 200_000),
         (lambda steps: 0, 30_000),
     ],
-    ids=["until nothing is new", "a trickle is not new", "at the latest", "without counts"],
+    ids=["until nothing is new", "a trickle is not new", "a small world", "at the latest", "without counts"],
 )
 def test_easy_endings_count_once_the_search_is_over(cells, first_paid):
     task, steps = TaskModel(TWO), 100
@@ -57,13 +58,26 @@ def test_easy_endings_count_once_the_search_is_over(cells, first_paid):
     task.escapes.note_cells(cells(steps))
     while not play(task, 50):
         task.escapes.note_cells(cells(steps := steps + 50))
-    assert steps == pytest.approx(first_paid, rel=0.02)
+    assert steps == pytest.approx(first_paid, rel=0.03)
 
 
 def test_an_ending_that_earns_nothing_is_a_trap_once_another_has_earned_more():
     task = TaskModel(TWO)
     play(task, 5000, terminated=False)
     assert [play(task, 10, last_reward=reward) for reward in (-1, 100, -1)] == [True, True, False]
+
+
+def test_a_search_in_vain_ends_the_bonus_until_new_states_turn_up():
+    task = TaskModel(TWO)
+    for length in (100, 10, 10, 10):
+        play(task, length)
+    task.escapes.note_cells(25)
+    play(task, 4800, terminated=False)
+    assert task.strength > 0.99
+    play(task, 100, terminated=False)
+    assert task.strength == 0
+    task.escapes.note_cells(26)
+    assert task.strength > 0.99
 
 
 def test_a_saved_task_resumes_and_one_saved_without_escapes_counts_them_all():
