@@ -65,10 +65,12 @@ class Escapes(Stateful):
             shortest = min(_SHORTEST_SEARCH, _STEPS_PER_CELL * n_cells)
             self._cells, self._search_until = n_cells, min(_LONGEST_SEARCH, max(shortest, _SEARCH_FACTOR * self._steps))
 
-    def update(self, terminated: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Take in rows that go through the envs, step after step. Returns the terminations that count."""
+    def before_time(self, ends: np.ndarray) -> np.ndarray:
+        """Take in rows that go through the envs, step after step. Returns whether a longer episode has been seen."""
         shorter, self._longest = cut_short(self._lengths, self._longest, ends)
-        escapes = terminated & shorter
+        return shorter
+
+    def update(self, escapes: np.ndarray) -> None:
+        """Take in which of the same rows terminated before time, with no reward or penalty."""
         self._first_endings += int(np.count_nonzero(escapes[: max(0, _FIRST_STEPS - self._steps)]))
-        self._steps += len(ends)
-        return escapes & (not self.is_searching)
+        self._steps += len(escapes)

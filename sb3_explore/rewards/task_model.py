@@ -45,7 +45,9 @@ class TaskModel(Stateful):
     def update(self, batch: Transitions, rewards: np.ndarray, gamma: float) -> np.ndarray:
         """Take in new steps and the env's rewards. Returns whether each step's episode has been paid so far."""
         had_paid, ends = self.reward.has_paid, batch.terminated | batch.truncated
-        pays = self.reward.update(batch, rewards, self.escapes.update(batch.terminated, ends))
+        early = batch.terminated & self.escapes.before_time(ends)
+        pays = self.reward.update(batch, rewards, early & (not self.escapes.is_searching))
+        self.escapes.update(early & (self.reward.surprises(batch, rewards) == 0) if early.any() else early)
         if had_paid and not self.reward.has_paid:
             self.yielding.forget()
         return self.yielding.update(pays, ends, self.reward.size(gamma) > 0)

@@ -80,6 +80,14 @@ def test_a_search_in_vain_ends_the_bonus_until_new_states_turn_up():
     assert task.strength > 0.99
 
 
+def test_traps_that_are_fined_start_no_search_and_end_none():
+    task = TaskModel(TWO)
+    for length in [100] + 800 * [50]:
+        play(task, length, last_reward=-10)
+        assert task.strength > 0.99
+    assert play(task, 50)
+
+
 def test_a_saved_task_resumes_and_one_saved_without_escapes_counts_them_all():
     task, twin, older = (TaskModel(TWO) for _ in range(3))
     play(task, 5000)
