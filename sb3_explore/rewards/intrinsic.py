@@ -82,7 +82,7 @@ class IntrinsicReward(Assembly):
     @property
     def has_paid(self) -> bool:
         """Whether the task is known to have rewarded a step."""
-        return self.task is not None and self.task.reward.has_paid
+        return self.task is not None and self.task.has_paid
 
     @property
     def gamma(self) -> float:

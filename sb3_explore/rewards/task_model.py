@@ -30,7 +30,16 @@ class TaskModel(Stateful):
     @property
     def strength(self) -> float:
         """How much of the bonus is left. A search in vain ends it, or it would keep leading away from the goal."""
-        return 0.0 if self.escapes.has_searched and self.reward.seeks_escape else self.yielding.strength
+        return 0.0 if self._has_only_escapes else self.yielding.strength
+
+    @property
+    def has_paid(self) -> bool:
+        """Whether a step has been rewarded. After a search in vain, the endings that it passed over were rewards."""
+        return self.reward.has_paid or self._has_only_escapes
+
+    @property
+    def _has_only_escapes(self) -> bool:
+        return self.escapes.has_searched and self.reward.seeks_escape
 
     @property
     def lasting_share(self) -> float:

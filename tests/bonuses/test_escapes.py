@@ -73,9 +73,9 @@ def test_a_search_in_vain_ends_the_bonus_until_new_states_turn_up():
         play(task, length)
     task.escapes.note_cells(25)
     play(task, 4800, terminated=False)
-    assert task.strength > 0.99
+    assert (task.strength > 0.99, task.has_paid) == (True, False)
     play(task, 100, terminated=False)
-    assert task.strength == 0
+    assert (task.strength, task.has_paid) == (0, True)
     task.escapes.note_cells(26)
     assert task.strength > 0.99
 
