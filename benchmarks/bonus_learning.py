@@ -2,9 +2,10 @@
 
     python benchmarks/bonus_learning.py --tasks rooms --methods none recipe --seeds 100 101 102 103 104
 
-A method is "none", a bonus's name, BonusCallback's arguments in YAML ("{bonus: rnd, weight: 0.3}"), "wrapper:NAME"
-for a wrapper on each env, "vec_wrapper:NAME", or "rlexplore:CLASS". Results are kept in the folder, so an interrupted
-call resumes. With --publish they go into the manual's tables and curves. Without --tasks, every task is run.
+A method is "none", "normalized" (no bonus, and VecNormalize on the rewards), a bonus's name, BonusCallback's
+arguments in YAML ("{bonus: rnd, weight: 0.3}"), "wrapper:NAME" for a wrapper on each env, "vec_wrapper:NAME", or
+"rlexplore:CLASS". Results are kept in the folder, so an interrupted call resumes. With --publish they go into the
+manual's tables and curves. Without --tasks, every task is run.
 """
 
 import re
@@ -20,6 +21,8 @@ import torch as th
 import yaml
 from bonus_tasks import TASKS, Task
 from publishing import argument_parser
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -27,8 +30,12 @@ from sb3_explore import BonusCallback, BonusWrapper, VecBonusWrapper
 from sb3_explore.diagnosis import ExplorationWarning
 from sb3_explore.experiments.runner import run_jobs
 
+FRESH_EPISODES = 100
+
 
 class Episodes(BaseCallback):
+    """Keeps the outcomes of the learner's own episodes. It goes after a BonusCallback, which marks the others'."""
+
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
@@ -36,7 +43,8 @@ class Episodes(BaseCallback):
 
     def _on_step(self) -> bool:
         for env in self.locals["dones"].nonzero()[0]:
-            self.rows.append((self.num_timesteps, outcome(self.task, self.locals["infos"][env])))
+            if (info := self.locals["infos"][env]).get("explore_player", "learner") == "learner":
+                self.rows.append((self.num_timesteps, outcome(self.task, info)))
         return True
 
 
@@ -44,14 +52,16 @@ def outcome(task: Task, info: dict[str, Any]) -> float:
     return float(info.get("is_success", False) if task.by_success else info["episode"]["r"])
 
 
-def greedy_outcome(task: Task, model: Any, seed: int) -> float:
-    """The mean over one episode in each of eight new envs, with deterministic actions."""
-    env, outcomes = task.make_env(seed + 1000, n_envs=8), {}
+def fresh_outcome(task: Task, model: Any, seed: int, deterministic: bool) -> float:
+    """The mean over one episode in each of many new envs."""
+    env, outcomes = task.make_env(seed + 1000, n_envs=FRESH_EPISODES), {}
     if isinstance(env, VecNormalize):
         env.obs_rms, env.training = model.env.obs_rms, False
-    observations = env.reset()
+    observations, state, dones = env.reset(), None, None
     while len(outcomes) < env.num_envs:
-        observations, _, dones, infos = env.step(model.predict(observations, deterministic=True)[0])
+        masks = {"action_masks": get_action_masks(env)} if isinstance(model, MaskablePPO) else {}
+        actions, state = model.predict(observations, state, dones, deterministic, **masks)
+        observations, _, dones, infos = env.step(actions)
         for index in dones.nonzero()[0]:
             outcomes.setdefault(index, outcome(task, infos[index]))
     return float(np.mean(list(outcomes.values())))
@@ -60,10 +70,12 @@ def greedy_outcome(task: Task, model: Any, seed: int) -> float:
 def train(task: str, method: str, steps: int, seed: int) -> dict[str, Any]:
     th.distributions.Distribution.set_default_validate_args(False)  # the same numbers, sooner
     setting = TASKS[task]
-    callbacks: list[BaseCallback] = [episodes := Episodes(setting)]
+    callbacks: list[BaseCallback] = []
     kind, _, name = method.partition(":")
     env = setting.make_env(seed, partial(BonusWrapper, bonus=name) if kind == "wrapper" else None)
-    if kind == "vec_wrapper":
+    if kind == "normalized":
+        env = VecNormalize(env, norm_obs=False)
+    elif kind == "vec_wrapper":
         env = VecBonusWrapper(env, name)
     elif kind == "rlexplore":
         from rlexplore_callback import RLeXploreCallback
@@ -74,7 +86,7 @@ def train(task: str, method: str, steps: int, seed: int) -> dict[str, Any]:
         callbacks.append(BonusCallback(**yaml.safe_load(method)) if kind.startswith("{") else BonusCallback(method))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ExplorationWarning)
-        model = setting.make_model(env, seed).learn(steps, callbacks)
+        model = setting.make_model(env, seed).learn(steps, [*callbacks, episodes := Episodes(setting)])
     warned = " ".join(str(each.message) for each in caught if each.category is ExplorationWarning)
 
     times, outcomes = np.array(episodes.rows).T
@@ -83,7 +95,8 @@ def train(task: str, method: str, steps: int, seed: int) -> dict[str, Any]:
     curve = [outcomes[min(start, end - 1) : end].mean() for start, end in zip(ends, ends[1:].clip(1), strict=False)]
     return {
         "final": outcomes[-max(10, len(outcomes) // 10) :].mean(),
-        "greedy": greedy_outcome(setting, model, seed),
+        "sampled": fresh_outcome(setting, model, seed, deterministic=False),
+        "greedy": fresh_outcome(setting, model, seed, deterministic=True),
         "mean": np.mean(curve),
         "curve": curve,
         "warnings": re.findall(r"\[(\w+)\]", warned),
@@ -95,7 +108,7 @@ def report(records: list[dict[str, Any]], curves: bool) -> None:
         runs = list(group)
         done = [run["result"] for run in runs if not run["error"]]
         print(f"{task}, {method}, {steps:,} steps, {np.mean([run['cpu_seconds'] or 0 for run in runs]):.0f} s a run")
-        print(*(f"  {key} " + " ".join(f"{run[key]:.3g}" for run in done) for key in ("final", "greedy", "mean")))
+        print(*(f"  {key} " + " ".join(f"{run[key]:.3g}" for run in done) for key in ("sampled", "greedy", "mean")))
         for result in done if curves else ():
             print("  curve", *(f"{value:.3g}" for value in result["curve"]))
         for run in runs:

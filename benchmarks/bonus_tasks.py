@@ -5,8 +5,10 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import misleading_envs  # noqa: F401 (registers its envs)
 from bonus_envs import MemoryView, RewrittenRewards, VectorView
-from stable_baselines3 import DQN, PPO, SAC
+from sb3_contrib import TRPO, MaskablePPO, RecurrentPPO
+from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import is_image_space
@@ -68,9 +70,14 @@ class Task:
     def make_model(self, env: VecEnv, seed: int) -> Any:
         algorithm, settings = self.learner.algorithm, dict(self.learner.settings)
         # Torch's fused Adam is the same method, and quicker on networks this small.
-        adam = {"fused": True, "eps": 1e-5 if algorithm is PPO else 1e-8}
+        adam = {"fused": True, "eps": 1e-8 if algorithm in (DQN, SAC) else 1e-5}
         policy = {"net_arch": settings.pop("net_arch", None), "optimizer_kwargs": adam}
         name = "CnnPolicy" if is_image_space(env.observation_space) else "MlpPolicy"
+        name = "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else name
+        if algorithm is A2C:
+            del policy["optimizer_kwargs"]
+        if algorithm is RecurrentPPO:
+            name, policy["lstm_hidden_size"] = "MlpLstmPolicy", 32
         return algorithm(name, env, seed=seed, device="cpu", policy_kwargs=policy, **settings)
 
 
@@ -78,6 +85,30 @@ def minigrid(name: str, steps: int) -> Task:
     return Task(f"MiniGrid-{name}-v0", GRID, steps, view={"minigrid": True})
 
 
+def maze(steps: int = 200_000, **terms: Any) -> Task:
+    return Task("gym:Maze-v0", CONTROL, steps, terms)
+
+
+MAZES = {
+    "coin": maze(coin=0.1),
+    "wage": maze(wage=0.003),
+    "ice": maze(coin=0.1, slip=0.2),
+    "cup": maze(plan="cup", progress=0.05, goal=0.85),
+    "far": maze(plan="cup", distance=0.001),
+    "traps": maze(trap=1, cost=0.001),
+    "jitter": maze(cost=0.002, jitter=0.002),
+    "exit": maze(cost=0.02, coin=1e-9, goal=0),
+    "stages": maze(400_000, plan="halls", stage=0.1, goal=0.7, max_episode_steps=120),
+}
+VARIANTS = {
+    f"{name}_{variant}": replace(MAZES[name], steps=300_000, by_success=True, **changes)
+    for name in ("coin", "cup")
+    for variant, changes in {
+        "step_cost": {"scale": 1000, "cost": 1},
+        "one_env": {"learner": Learner(PPO, 1, {})},
+        "random_starts": {"env_kwargs": MAZES[name].env_kwargs | {"random_starts": True}},
+    }.items()
+}
 KEY_CORRIDOR = minigrid("KeyCorridorS3R3", 400_000)
 # On the real MiniGrid, because most of EnvPool's layouts for this task have a door that opens onto a wall.
 MULTI_ROOM = Task("gym:MultiRoom-v0", GRID, 160_000)
@@ -96,6 +127,15 @@ NINE_ROOMS = Task("gym:Explore/NineRooms-v0", ROOMS, 400_000)
 ATARI = {"repeat_action_probability": 0.25, "max_episode_steps": 4500, "stack_num": 1, "img_height": 8, "img_width": 8}
 COORDINATES = Task("gym:Explore/NineRoomsNoisyCoordinates-v0", ROOMS, 800_000)
 TASKS = {
+    **MAZES,
+    **VARIANTS,
+    "coin_a2c": replace(MAZES["coin"], learner=Learner(A2C, 8, {})),
+    "coin_trpo": replace(MAZES["coin"], learner=replace(CONTROL, algorithm=TRPO)),
+    "coin_recurrent": replace(MAZES["coin"], steps=100_000, learner=replace(GRID, algorithm=RecurrentPPO)),
+    "warehouse": Task("gym:Warehouse-v0", CONTROL, 300_000, by_success=True),
+    "bay": Task("gym:Bay-v0", CONTROL, 300_000, by_success=True),
+    "scheduling": Task("gym:Scheduling-v0", replace(CONTROL, algorithm=MaskablePPO), 80_000),
+    "acrobot": Task("Acrobot-v1", CONTROL, 200_000),
     "key_corridor": KEY_CORRIDOR,
     "key_corridor_small_reward": replace(KEY_CORRIDOR, scale=0.01),
     "key_corridor_step_cost": replace(KEY_CORRIDOR, scale=100, cost=1),
@@ -119,14 +159,14 @@ TASKS = {
     "multi_room": MULTI_ROOM,
     "noisy_multi_room": replace(MULTI_ROOM, steps=400_000, view={"noise": 0.01}),
     "deep_sea": Task("gym:Explore/DeepSea-v0", DEEP_SEA_DQN, 42_000, {"size": 14}, by_success=True),
-    "cart_pole": Task("CartPole-v1", CONTROL, 200_000),
-    "frozen_lake": Task("gym:FrozenLake-v1", GRID, 300_000),
+    "cart_pole": Task("CartPole-v1", CONTROL, 300_000),
+    "frozen_lake": Task("gym:FrozenLake-v1", CONTROL, 300_000),
     "near_exit": Task("gym:NearExit-v0", GRID, 200_000),
     "taxi": Task("Taxi-v3", GRID, 300_000),
     "pendulum": Task("Pendulum-v1", CONTROL, 300_000),
     "pendulum_sac": Task("Pendulum-v1", SMALL_SAC.changed(train_freq=2), 12_000),
     "swing_up": Task("CartpoleSwingupSparse-v1", CONTROL, 300_000, view={}),
-    "hopper": Task("Hopper-v4", CONTROL, 200_000),
+    "hopper": Task("Hopper-v4", CONTROL, 300_000),
     "obstructed_maze": minigrid("ObstructedMaze-1Dlhb", 1_000_000),
     "obstructed_maze_2": minigrid("ObstructedMaze-2Dlh", 5_000_000),
     "key_corridor_6": minigrid("KeyCorridorS6R3", 5_000_000),

@@ -97,10 +97,6 @@ class Bonus(Component):
         """A count that grows for as long as new states are found, or 0 if the bonus keeps none."""
         return 0
 
-    def _states_seen(self) -> float:
-        """The number of different states so far, or infinity where they are not counted one by one."""
-        return np.inf
-
     def _upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
         return format_1.upgraded(self, state) if "attributes" in state else state
 

@@ -9,9 +9,9 @@ from gymnasium import spaces
 from sb3_explore.bonuses.count import TableSize
 from sb3_explore.bonuses.episodes import CountedEpisode, Episode, EpisodicBonus
 from sb3_explore.observations.batches import Observations, batch_size, take
-from sb3_explore.observations.cells import IGNORED, TILED, Cells, Keys
+from sb3_explore.observations.cells import IGNORED, Cells, Keys
 from sb3_explore.observations.coordinates import Coordinates
-from sb3_explore.observations.encoding import encode_actions
+from sb3_explore.observations.encoding import action_features
 from sb3_explore.observations.hashing import CountTable
 from sb3_explore.observations.memory import Reservoir
 from sb3_explore.observations.transitions import Transitions
@@ -99,9 +99,6 @@ class PartCount(EpisodicBonus):
     def _cells_seen(self) -> int:
         return len(self._table)
 
-    def _states_seen(self) -> float:
-        return np.inf if TILED in self._cells.kinds else len(self._table)
-
     def _derived(self) -> tuple[str, ...]:
         return ("_coordinates",)
 
@@ -117,7 +114,7 @@ class PartCount(EpisodicBonus):
         self._fitted_at = self._memory.seen
         sample = self._memory.subset(len(self._memory))
         steps = sample[:_FIT_SIZE]
-        actions = encode_actions(self.action_space, steps.actions)
+        actions = action_features(self.action_space, steps.actions)
         if self._cells.fit(steps.observations, actions, steps.next_observations):
             # The old counts are of other cells. An even sample of history stands in for it all.
             self._table = CountTable(self._table.capacity)

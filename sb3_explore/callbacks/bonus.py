@@ -1,12 +1,12 @@
 """The recommended way to attach a bonus: one callback, and the env is left alone."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from stable_baselines3 import HerReplayBuffer
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
@@ -15,16 +15,19 @@ from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.registry import BonusSpec
 from sb3_explore.diagnosis.report import Report
 from sb3_explore.diagnosis.watch import RunWatch
-from sb3_explore.integration.checkpoint import carries_state, resume_from, save_with
-from sb3_explore.integration.feeds import OffPolicyFeed, OnPolicyFeed
-from sb3_explore.integration.lasting import LastingActions, can_last
+from sb3_explore.integration.checkpoint import carried_state, detach, is_saved_with, save_with
+from sb3_explore.integration.company import LastInLine, flattened
+from sb3_explore.integration.feeds import Feed, OffPolicyFeed
+from sb3_explore.integration.lasting import can_last
+from sb3_explore.integration.policies import chooses_freely, is_torch_actor_critic
 from sb3_explore.integration.rare_actions import has_discrete_actions
-from sb3_explore.integration.rehearsal import can_rehearse
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.integration.value_guard import can_guard
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.rewards.options import SETTINGS_HINT
+from sb3_explore.search.feed import CoachedFeed
+from sb3_explore.search.turns import Turns
 
 
 class BonusCallback(BaseCallback):
@@ -81,6 +84,8 @@ class BonusCallback(BaseCallback):
         lasting_actions: bool | None = None,
         guard_values: bool | None = None,
         rare_actions: bool | None = None,
+        scout: bool | None = None,
+        archive: bool | None = None,
     ) -> None:
         if isinstance(bonus, dict) and isinstance(weight, dict) and "self" in bonus:
             raise TypeError("learn() was given the class BonusCallback. Add the brackets: callback=BonusCallback().")
@@ -103,11 +108,14 @@ class BonusCallback(BaseCallback):
             lasting_actions=lasting_actions,
             guard_values=guard_values,
             rare_actions=rare_actions,
+            scout=scout,
+            archive=archive,
         )
         self._watch = RunWatch(self._reward)
-        self._feed: Any = None
-        self._lasting: LastingActions | None = None
-        self._trained: Any = None
+        self._served: Any = None
+        self._env: Any = None
+        self._last: LastInLine | None = None
+        self._asks_for_lasting = bool(lasting_actions)
 
     @property
     def bonus(self) -> Bonus:
@@ -151,42 +159,56 @@ class BonusCallback(BaseCallback):
             values_entropy=hasattr(model, "log_ent_coef"),
             default_keys=keys,
         )
-        if self._resume and self._reward.unused:
-            resume_from(model, self._reward)
-        _check_parts(model, self._reward)
+        if model is not self._served or not is_saved_with(model, self._reward):
+            self._serve(model)
 
-    def _on_training_start(self) -> None:
-        _check_company(list(_flattened(self.locals.get("callback"))))
-        model, reward = self.model, self._reward
-        if reward.steps and not carries_state(model):
+    def _serve(self, model: Any) -> None:
+        """Begin with a model, from the state that it carries."""
+        reward = self._reward
+        if self._served is not None:
+            detach(self._served, reward)
+        try:
+            state = carried_state(model) if self._resume else None
+            # A bonus that has learnt outside any callback was given on purpose.
+            state = state if reward.unused or reward.steps else None
+            if state is not None:
+                reward.load_state_dict(state)
+        except ValueError as error:
+            raise ValueError(f"{error} To start a new bonus on this model instead, pass resume=False.") from None
+        if state is None and reward.steps:
             warnings.warn(
                 f"This BonusCallback brings {reward.steps:,} steps of experience from another model. "
                 "For an independent run, make a new one.",
                 stacklevel=2,
             )
+        self._feed = _feed_for(model, reward, self._asks_for_lasting)
+        if state is not None and isinstance(self._feed, CoachedFeed):
+            self._feed.take_up(state)
+        self._served, self._env = model, None
+
+    def _on_training_start(self) -> None:
+        company = self.locals.get("callback")
+        _check_company(list(flattened(company)))
+        model, reward = self.model, self._reward
         reward.plan(self.locals["total_timesteps"] - model.num_timesteps)
         self._steps_before = reward.steps
-        is_same_run = self._trained == (model, model.env)
-        self._trained = (model, model.env)
+        continues = self._env is model.env and not self.locals.get("reset_num_timesteps", True)
+        # It is set again at the end, since a run that is interrupted leaves its episodes half recorded.
+        self._env = None
         self._steps.start(reward.view)
-        self._watch.start(model, continues=is_same_run and not self.locals.get("reset_num_timesteps", True))
+        self._watch.start(model, continues)
         self._pending: list[tuple[np.ndarray, np.ndarray]] = []
         self._pieces: list[Collected] = []
-        feed: Any = OffPolicyFeed if isinstance(model, OffPolicyAlgorithm) else OnPolicyFeed
-        self._feed = feed(model, reward, self._steps, self._feed if is_same_run else None)
-        if self.locals.get("reset_num_timesteps", True) or not is_same_run:
+        self._feed.start(self.locals, self._steps, continues)
+        if not continues:
             reward.start_episodes(model.n_envs)
-            self._feed.start_episodes()
-            self._lasting = None
-        if reward.task is not None and reward.uses("lasting_actions") and can_last(model):
-            self._lasting = self._lasting or LastingActions(model, reward.task, reward.random_stream("lasting"))
-            self._lasting.install()
-        save_with(model, reward)
+        hooks = self._feed.before_rollout, self._note_last, self._end_rollout
+        self._last = LastInLine.join(company, *hooks) if self._feed.goes_last else None
+        save_with(model, reward, self._feed)
 
     def _on_rollout_start(self) -> None:
-        self._feed.before_rollout()
-        if self._lasting is not None:
-            self._lasting.armed = True
+        if self._last is None:
+            self._feed.before_rollout()
 
     def _on_step(self) -> bool:
         step = self.locals
@@ -194,22 +216,31 @@ class BonusCallback(BaseCallback):
         self._pending.append((self._steps.task_rewards(step), self._steps.offered_rewards(step)))
         self._reward.note_episodes(step["infos"], step["dones"])
         self._feed.note_step(step)
-        if self._lasting is not None:
-            self._lasting.note_step(step["dones"])
         if isinstance(self.model, OnPolicyAlgorithm) and self._steps.recorder.is_full(self.model.n_steps):
             self._score_pending()
-        return True
+        return self._last is not None or self._note_last()
+
+    def _note_last(self) -> bool:
+        return self._feed.note_last(self.locals)
 
     def _on_rollout_end(self) -> None:
+        if self._last is None:
+            self._end_rollout()
+
+    def _end_rollout(self) -> None:
         self._feed.after_rollout(self._collect())
-        for key, value in self._reward.logs().items():
+        figures = {f"explore/{name}": value for name, value in self._feed.logs().items() if np.isfinite(value)}
+        for key, value in (self._reward.logs() | figures).items():
             self.logger.record(key, value)
 
     def _on_training_end(self) -> None:
+        if self._env is not None:  # RL Zoo calls this twice
+            return
         self._steps.stop()
         self._feed.finish(self._collect() if self._pending or self._pieces else None)
-        if self._lasting is not None:
-            self._lasting.remove()
+        self._env = self.model.env
+        if self._last is not None:
+            self._last.leave()
         if self._reward.steps > self._steps_before:
             self._reward.flush()
             self._watch.finish()
@@ -218,27 +249,59 @@ class BonusCallback(BaseCallback):
         (task, offered), self._pending = map(np.concatenate, zip(*self._pending, strict=True)), []
         batch = self._steps.recorder.take()
         self._pieces.append(collected := self._reward.collect(batch, task, offered=offered))
-        self._watch.observe(batch, task, offered, collected)
+        self._watch.observe(batch, task, offered, collected, self._feed.explores, self._feed.is_learners)
         self._feed.note_batch(batch)
 
     def _collect(self) -> Collected:
         if self._pending:
             self._score_pending()
         collected, self._pieces = self._reward.joined(self._pieces), []
-        if self._lasting is not None:
-            self._lasting.note_rollout(collected)
         return collected
 
 
-def _check_parts(model: Any, reward: IntrinsicReward) -> None:
-    for part, possible, needs in (
-        ("rehearse", can_rehearse(model), "an on-policy learner that is neither recurrent nor TRPO"),
-        ("lasting_actions", can_last(model), "Discrete or Box actions, and no gSDE"),
-        ("guard_values", can_guard(model) and reward.automatic, "DQN or QR-DQN, and no stated weight"),
-        ("rare_actions", has_discrete_actions(model) and reward.critic, "discrete actions, and the bonus's critic"),
+def _feed_for(model: Any, reward: IntrinsicReward, asks_for_lasting: bool) -> Feed:
+    options, on_policy = reward.options, isinstance(model, OnPolicyAlgorithm)
+    searches = on_policy and bool(reward.automatic or options.scout or options.archive)
+    for part, is_asked_for, possible, needs in (
+        ("scout", options.scout, on_policy, "an on-policy learner"),
+        (
+            "archive",
+            options.archive,
+            on_policy and chooses_freely(model.policy),
+            "an on-policy learner whose policy chooses its actions as SB3's do",
+        ),
+        ("rehearse", options.rehearse, on_policy, "an on-policy learner"),
+        (
+            "lasting_actions",
+            asks_for_lasting,
+            searches and options.archive is not False if on_policy else can_last(model),
+            "the archive with an on-policy learner, and otherwise Discrete or Box actions and no gSDE",
+        ),
+        (
+            "guard_values",
+            options.guard_values,
+            can_guard(model) and reward.automatic,
+            "DQN or QR-DQN, and no stated weight",
+        ),
+        (
+            "rare_actions",
+            options.rare_actions,
+            has_discrete_actions(model) and reward.critic,
+            "discrete actions, and the bonus's critic",
+        ),
     ):
-        if getattr(reward.options, part) and not possible:
+        if is_asked_for and not possible:
             raise ValueError(f"`{part}=True` needs {needs}. Leave it out.")
+    if not on_policy:
+        return OffPolicyFeed(model, reward)
+    if not (searches or reward.critic or options.rehearse):
+        return Feed(model, reward)
+    if not is_torch_actor_critic(model.policy):
+        raise TypeError(
+            f"The scout and the bonus's critic need one of SB3's PyTorch policies, which {type(model.policy).__name__} "
+            "is not. State a weight, as in BonusCallback(weight=0.01), and the bonus is simply added to the rewards."
+        )
+    return (Turns if searches else CoachedFeed)(model, reward)
 
 
 def _check_company(callbacks: list[Any]) -> None:
@@ -252,11 +315,3 @@ def _check_company(callbacks: list[Any]) -> None:
             "RL Zoo's ParallelTrainCallback trains a copy of the model, which BonusCallback cannot reach. "
             "Leave it out, or use VecBonusWrapper instead of the callback."
         )
-
-
-def _flattened(callback: Any) -> Iterator[Any]:
-    if isinstance(callback, CallbackList):
-        for child in callback.callbacks:
-            yield from _flattened(child)
-    else:
-        yield callback

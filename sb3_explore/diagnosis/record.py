@@ -12,6 +12,7 @@ from sb3_explore.diagnosis.pictures import Curves
 from sb3_explore.diagnosis.rewards import common_costs, lasts
 from sb3_explore.diagnosis.symptoms import rewarded_share
 from sb3_explore.diagnosis.visits import Visits, row_bytes
+from sb3_explore.episodes import EpisodeTracker
 from sb3_explore.observations.batches import leaves
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.escapes import cut_short
@@ -41,6 +42,8 @@ class Collection(NamedTuple):
     has_critic: bool
     #: The weight is in the task's own units, so it can be too small or too large.
     stated: bool
+    #: A searcher took the steps, so their episodes say nothing about the learner.
+    foreign: bool
 
 
 class RunRecord:
@@ -70,8 +73,8 @@ class RunRecord:
     def start_episodes(self, n_envs: int) -> None:
         """Say that all envs were reset."""
         self.digest()
-        # Each env's task return, bonus return and number of rewarded steps in its running episode.
-        self._running = np.zeros((3, n_envs))
+        # The sums are of the task's rewards, the bonus, rewarded steps and searchers' steps.
+        self._tracker = EpisodeTracker(n_envs, 4)
         self._lengths = np.zeros(n_envs, np.int64)
 
     def add(self, collection: Collection) -> bool:
@@ -89,9 +92,11 @@ class RunRecord:
         (batches, *columns), self._waiting = zip(*self._waiting, strict=True), []
         batch, sizes = Transitions.concatenate(batches), [len(part) for part in columns[0]]
         task, offered, learnt, scores, bonus = (np.concatenate(column, dtype=float) for column in columns[:5])
-        weight, has_critic, stated = (np.repeat(np.array(column, float), sizes) for column in columns[5:])
+        weight, has_critic, stated, foreign = (np.repeat(np.array(column, float), sizes) for column in columns[5:])
         rewarded, ended = self._rewarded(batch, task), batch.terminated | batch.truncated
-        returns, bonus_returns, successes = self._episode_sums(np.array([task, bonus, rewarded]), ended)
+        *sums, foreign = self._tracker.add(ended, task, bonus, rewarded, foreign)
+        ended &= foreign == 0
+        returns, bonus_returns, successes = ended * np.array(sums)
         self.history.widen("return", returns[ended])
         self.history.widen("learnt", learnt)
         new = self._visit(batch)
@@ -148,7 +153,7 @@ class RunRecord:
         if len(self._first_rewards) < _BATCH_ROWS:
             first = self._first_rewards = np.concatenate([self._first_rewards, rewards])[:_BATCH_ROWS]
             costs = common_costs(first, _SPARED)
-            self._spared = costs.max() if len(costs) and not lasts(first, self._running.shape[1]) else -np.inf
+            self._spared = costs.max() if len(costs) and not lasts(first, len(self._lengths)) else -np.inf
         if self._joined_late:
             self.history.widen("reward", rewards)
             rewarded |= rewards > min(0, self.history.extremes("reward")[0])
@@ -165,15 +170,3 @@ class RunRecord:
         rows = np.sort(self._rng.choice(len(batch), -(-len(batch) // self._stride), replace=False))
         new[rows] = self.visits.add(batch[rows])
         return new
-
-    def _episode_sums(self, values: np.ndarray, ended: np.ndarray) -> np.ndarray:
-        """For each row of ``values``, an episode's sum at its last step and zero elsewhere."""
-        n_rows, n_envs = self._running.shape
-        totals = self._running[:, None] + values.reshape(n_rows, -1, n_envs).cumsum(axis=1)
-        ended = ended.reshape(-1, n_envs)
-        # For each step and env, how many steps in lay the end of the episode before; 0 if it was not in this batch.
-        last_ends = np.maximum.accumulate(ended * np.arange(1, len(ended) + 1)[:, None])
-        padded = np.concatenate([np.zeros((n_rows, 1, n_envs)), totals], axis=1)
-        spent = padded[:, np.vstack([np.zeros((1, n_envs), int), last_ends]), np.arange(n_envs)]
-        self._running = totals[:, -1] - spent[:, -1]
-        return ((totals - spent[:, :-1]) * ended).reshape(n_rows, -1)

@@ -49,14 +49,19 @@ class RunWatch:
         normalizer = model.get_vec_normalize_env()
         self._normalizer = normalizer if normalizer is not None and normalizer.norm_reward else None
 
-    def observe(self, batch: Transitions, task: np.ndarray, offered: np.ndarray, collected: Collected) -> None:
-        """Take in the arguments and the result of ``IntrinsicReward.collect``."""
+    def observe(
+        self, batch: Transitions, task: np.ndarray, offered: np.ndarray, collected: Collected, explores: bool, own: bool
+    ) -> None:
+        """Take in the arguments and the result of ``IntrinsicReward.collect``.
+
+        :param explores: Whether the steps were paid the bonus, and ``own`` whether they were the learner's.
+        """
         reward, record, learnt = self._reward, self._record, collected.task
         assert record is not None
         if self._normalizer is not None and not reward.reshapes_task:
             learnt = self._normalizer.normalize_reward(learnt)
-        modes = reward.weight, reward.critic is not None, not reward.reshapes_task
-        if record.add(Collection(batch, task, offered, learnt, collected.scores, collected.rewards, *modes)):
+        modes = explores * reward.weight, reward.critic is not None, not reward.reshapes_task, not own
+        if record.add(Collection(batch, task, offered, learnt, collected.scores, explores * collected.rewards, *modes)):
             if self._pictures.due(logger := self._model.logger, record.steps):
                 self._pictures.record(logger, record.steps, draw(record.visits, None, reward.bonus._novelty))
             if record.steps >= self._next_check:

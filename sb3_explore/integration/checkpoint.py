@@ -1,62 +1,55 @@
-"""The bonus's state inside the model's zip."""
+"""The bonus's and the search's state inside the model's zip."""
 
-from collections.abc import Callable
-from functools import partial
+import warnings
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from sb3_explore._files import replacing
+from sb3_explore.rewards import formats
 from sb3_explore.rewards.intrinsic import IntrinsicReward
+from sb3_explore.state.snapshots import Stateful
 
 _ATTRIBUTE = "explore_state"
-_OVERRIDES = ("save", "_sample_action", "_excluded_save_params")
 
 
 class _LiveState:
     """Sits on the model, and turns into a builtin dict at the moment it is saved, which plain SB3 can load."""
 
-    __slots__ = ("reward",)  # SB3 would write the attributes in a __dict__ out as text
+    __slots__ = ("feed", "reward")  # SB3 would write the attributes in a __dict__ out as text
 
-    def __init__(self, reward: IntrinsicReward) -> None:
-        self.reward = reward
+    def __init__(self, reward: IntrinsicReward, feed: Stateful) -> None:
+        self.reward, self.feed = reward, feed
+
+    def state(self) -> dict[str, Any]:
+        return self.reward.state_dict() | {"search": self.feed.state_dict() or None}
 
     def __reduce__(self) -> Any:
-        return dict, (self.reward.state_dict(),)
+        try:
+            return dict, (formats.packed(self.state()),)
+        except Exception as error:
+            # SB3 has emptied the file by now, so an error would cost the model, and the one that was there before.
+            warnings.warn(f"The model is saved without its bonus, whose state_dict raised {error!r}.", stacklevel=2)
+            return dict, ()
 
 
-def save_with(model: BaseAlgorithm, reward: IntrinsicReward) -> None:
-    """From now on, every save of the model holds the bonus's state of that moment."""
-    setattr(model, _ATTRIBUTE, _LiveState(reward))
-    override(model, "save", partial(_save_whole, model))
+def save_with(model: BaseAlgorithm, reward: IntrinsicReward, feed: Stateful) -> None:
+    """From now on, every save of the model holds the state of that moment."""
+    setattr(model, _ATTRIBUTE, _LiveState(reward, feed))
 
 
-def override(model: BaseAlgorithm, name: str, method: Callable[..., Any]) -> None:
-    """Replace one of the methods that ``_OVERRIDES`` lists, on this model alone and not in its zip."""
-    vars(model).update({name: method, "_excluded_save_params": partial(_excluded, model)})
+def detach(model: BaseAlgorithm, reward: IntrinsicReward) -> None:
+    """Leave the model a copy of its state, if that is this reward's, which is about to serve another."""
+    if is_saved_with(model, reward):
+        setattr(model, _ATTRIBUTE, formats.packed(getattr(model, _ATTRIBUTE).state()))
 
 
-def _excluded(model: BaseAlgorithm) -> list[str]:
-    return [*type(model)._excluded_save_params(model), *_OVERRIDES]
+def is_saved_with(model: BaseAlgorithm, reward: IntrinsicReward) -> bool:
+    """Whether this reward was the last to serve the model."""
+    return getattr(getattr(model, _ATTRIBUTE, None), "reward", None) is reward
 
 
-def _save_whole(model: BaseAlgorithm, path: Any, *args: Any, **kwargs: Any) -> None:
-    """SB3 empties the earlier file before it asks for the bonus's state, so a failure there would cost both."""
-    with replacing(path, ".zip") as file:
-        type(model).save(model, file, *args, **kwargs)  # type: ignore[arg-type]
-
-
-def carries_state(model: BaseAlgorithm) -> bool:
-    """Whether the model was ever trained with a bonus callback."""
-    return hasattr(model, _ATTRIBUTE)
-
-
-def resume_from(model: BaseAlgorithm, reward: IntrinsicReward) -> None:
-    """Take up the state that the model was loaded with, or that an earlier callback left on it, if any."""
-    state = getattr(model, _ATTRIBUTE, None)
-    if state is None:
-        return
-    try:
-        reward.load_state_dict(state.reward.state_dict() if isinstance(state, _LiveState) else state)
-    except ValueError as error:
-        raise ValueError(f"{error} To start a new bonus on this model instead, pass resume=False.") from None
+def carried_state(model: BaseAlgorithm) -> dict[str, Any] | None:
+    """The state that the model was loaded with, or that an earlier callback left on it, in today's format."""
+    if not (state := getattr(model, _ATTRIBUTE, None)):
+        return None
+    return state.state() if isinstance(state, _LiveState) else formats.checked(state)

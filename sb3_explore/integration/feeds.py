@@ -1,119 +1,94 @@
 """How the two parts of a reward reach each kind of learner."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-
-from sb3_explore.integration.rare_actions import UnsolvedStates, has_discrete_actions, rarity_advantages
-from sb3_explore.integration.rehearsal import Rehearsal, can_rehearse
+from sb3_explore.integration.lasting import LastingActions, can_last
 from sb3_explore.integration.replay import BonusReplay
-from sb3_explore.integration.rollout import add_to_rollout, withhold_rewards
+from sb3_explore.integration.rollout import add_to_rollout
 from sb3_explore.integration.steps import RawSteps
-from sb3_explore.observations.encoding import flatten
-from sb3_explore.observations.hashing import hash_rows
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
+from sb3_explore.state.snapshots import Stateful
 
 # Rounds of training after which a learner that has drawn no sample through the bonus is reported.
 _UNREAD_ROUNDS = 20
 
 
-class OnPolicyFeed:
-    """Changes the rewards, advantages and returns of each full rollout buffer."""
+class Feed(Stateful):
+    """The hooks by which the callback serves one model. These add the bonus to an on-policy learner's rewards."""
 
-    def __init__(self, model: OnPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, earlier: Any) -> None:
-        """:param earlier: The feed of this model's last ``learn``, if that had this callback."""
-        self._model, self._reward, self._steps = model, reward, steps
-        self._critic_rows: list[np.ndarray] = []
-        self._states: list[np.ndarray] = []
-        self._unsolved: UnsolvedStates = getattr(earlier, "_unsolved", UnsolvedStates())
-        self.rehearsal: Rehearsal | None = getattr(earlier, "rehearsal", None)
-        if self.rehearsal is None and reward.uses("rehearse") and can_rehearse(model):
-            self.rehearsal = Rehearsal(model, reward.random_stream("rehearse"))
+    #: Whether the hooks must come after those of all other callbacks.
+    goes_last = False
 
-    def start_episodes(self) -> None:
-        if self.rehearsal is not None:
-            self.rehearsal.start_episodes()
+    def __init__(self, model: Any, reward: IntrinsicReward) -> None:
+        self._model, self._reward = model, reward
+
+    @property
+    def explores(self) -> bool:
+        """Whether the present rollout is paid the bonus."""
+        return True
+
+    @property
+    def is_learners(self) -> bool:
+        """Whether the present rollout's policy is the learner's."""
+        return True
+
+    def start(self, learn: Mapping[str, Any], steps: RawSteps, continues: bool) -> None:
+        """Say that ``learn`` begins, with these ``locals``.
+
+        :param continues: The envs go on with the episodes of the last call.
+        """
 
     def before_rollout(self) -> None:
-        if self.rehearsal is not None and self._reward.task is not None:
-            self.rehearsal.train(self._reward.task.yielding.need)
+        """Say that the model is about to collect a rollout."""
 
-    def note_step(self, step: dict[str, Any]) -> None:
-        if self._reward.reshapes_task:
-            # A copy, since SB3 goes on to add the value of a timed-out state to this array.
-            withhold_rewards(self._model.rollout_buffer, np.array(step["rewards"]))
+    def note_step(self, step: Mapping[str, Any]) -> None:
+        """Take in a callback's ``locals`` after a step."""
+
+    def note_last(self, step: Mapping[str, Any]) -> bool:
+        """Take in the same step once the other callbacks have. Returns whether training goes on."""
+        return True
 
     def note_batch(self, batch: Transitions) -> None:
-        if self._reward.critic is not None:
-            self._critic_rows.append(flatten(self._reward.view.space, batch.observations))
-        # Normalised observations never repeat. Raw ones do, but a part of them may hide what a loop has achieved.
-        if self.rehearsal is not None and self._steps.beneath_normalizer is not None and self._reward.view.is_whole:
-            self._states.append(hash_rows(batch.observations))
+        """Take in the rollout's steps as the bonus sees them, in one batch or several."""
 
     def after_rollout(self, collected: Collected) -> None:
-        buffer, reward = self._model.rollout_buffer, self._reward
-        rows, states, self._critic_rows, self._states = self._critic_rows, self._states, [], []
-        shape = buffer.rewards.shape
-        task = collected.task.reshape(shape) if reward.reshapes_task else np.zeros(shape)
-        if reward.critic is None or reward.task is None:
-            add_to_rollout(buffer, collected.rewards.reshape(shape) + task)
-        else:
-            add_to_rollout(buffer, task)
-            self._mix_advantages(rows, collected.unweighted.reshape(shape))
-        if self.rehearsal is not None and reward.task is not None and collected.paid is not None:
-            # Where every episode is paid, none is a rare find.
-            if reward.task.yielding.paid_share < 1:
-                keys = np.concatenate(states).reshape(shape) if states else None
-                self.rehearsal.record(task, collected.ends.reshape(shape), collected.paid.reshape(shape), keys)
-            else:
-                self.rehearsal.start_episodes()
+        """Take in what the rollout earned, before the model trains."""
+        add_to_rollout(self._model.rollout_buffer, collected.rewards)
 
     def finish(self, unfinished: Collected | None) -> None:
-        """SB3 does not learn from a rollout that was cut short."""
-        vars(self._model.rollout_buffer).pop("add", None)
+        """Say that ``learn`` ends, perhaps in the middle of a rollout."""
 
-    def _mix_advantages(self, rows: list[np.ndarray], bonuses: np.ndarray) -> None:
-        buffer, reward = self._model.rollout_buffer, self._reward
-        assert reward.critic is not None and reward.task is not None
-        if not (weight := reward.weight):
-            return
-        rows = [*rows, flatten(reward.view.space, self._steps.recorder.observations)]
-        own = reward.critic.advantages(np.concatenate(rows), bonuses)
-        retries: np.ndarray | float = 0.0
-        if reward.uses("rare_actions") and has_discrete_actions(self._model):
-            # The pull outlasts the bonus, so that the learner can undo what that has taught it.
-            pull = rarity_advantages(self._model.action_space, buffer.log_probs) / reward.strength
-            own += reward.task.yielding.doubt * pull
-            # Where a policy is stuck, the task's advantages vanish, so there the pull is sized by what is to be won.
-            stakes = self._unsolved.stakes(buffer.values, buffer.episode_starts > 0)
-            retries = weight * reward.task.yielding.stall * stakes * pull
-        has_signal = reward.task.reward.size(reward.gamma) > 0
-        buffer.advantages[:] = reward.critic.mixed(buffer.advantages if has_signal else None, own, weight) + retries
+    def logs(self) -> dict[str, float]:
+        """Figures for SB3's logger, without the ``explore/`` prefix."""
+        return {}
 
 
-class OffPolicyFeed:
+class OffPolicyFeed(Feed):
     """Puts ``BonusReplay`` in the place of the replay buffer while the learner trains."""
 
-    def __init__(self, model: OffPolicyAlgorithm, reward: IntrinsicReward, steps: RawSteps, earlier: Any) -> None:
-        self._model, self._replay = model, BonusReplay(model, reward, steps)
-        self._rows: list[int] = []
-        self._rounds = 0
+    _lasting: LastingActions | None = None
 
-    def start_episodes(self) -> None:
-        """Nothing here outlasts a rollout."""
+    def start(self, learn: Mapping[str, Any], steps: RawSteps, continues: bool) -> None:
+        model, reward = self._model, self._reward
+        self._replay, self._rounds = BonusReplay(model, reward, steps), 0
+        self._rows: list[int] = []
+        if reward.task is not None and reward.uses("lasting_actions") and can_last(model):
+            if self._lasting is None or not continues:
+                self._lasting = LastingActions(model, reward.task, reward.random_stream("lasting"))
+            self._lasting.install()
 
     def before_rollout(self) -> None:
         self._model.replay_buffer = self._replay.buffer
+        if self._lasting is not None:
+            self._lasting.armed = True
 
-    def note_step(self, step: dict[str, Any]) -> None:
+    def note_step(self, step: Mapping[str, Any]) -> None:
         self._rows.append(self._replay.buffer.pos)
-
-    def note_batch(self, batch: Transitions) -> None:
-        """The replay buffer has all that is needed of it."""
+        if self._lasting is not None:
+            self._lasting.note_step(step["dones"])
 
     def after_rollout(self, collected: Collected) -> None:
         model = self._model
@@ -132,7 +107,11 @@ class OffPolicyFeed:
         if unfinished is not None:
             self._store(unfinished)
         self._replay.close()
+        if self._lasting is not None:
+            self._lasting.remove()
 
     def _store(self, collected: Collected) -> None:
         rows, self._rows = self._rows, []
         self._replay.store(rows, collected)
+        if self._lasting is not None:
+            self._lasting.note_rollout(collected)

@@ -1,22 +1,18 @@
-"""Random actions that last, where independent ones would cancel out (Dabney et al. 2021; Eberhard et al. 2023)."""
+"""An off-policy learner's random actions last, where independent ones would cancel out (Dabney et al. 2021)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.distributions import DiagGaussianDistribution
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from sb3_explore.integration.checkpoint import override
 from sb3_explore.rewards.intrinsic import Collected
 from sb3_explore.rewards.task_model import TaskModel
 
-# A random draw is remembered for about 1 / (1 - 0.9) steps.
-_CORRELATION = 0.9
-# Off-policy, a run of one random action starts at this share of the steps, and goes on with this probability.
+# A run of one random action starts at this share of the steps, and goes on with this probability.
 _RUN_STARTS, _RUN_GOES_ON = 0.03, 0.93
+_OVERRIDES = ("_sample_action", "_excluded_save_params")
 
 
 def can_last(model: Any) -> bool:
@@ -25,11 +21,7 @@ def can_last(model: Any) -> bool:
 
 
 class LastingActions:
-    """Changes the actions of the episodes that ``task`` asks for.
-
-    On-policy, the noise behind an action is correlated in time, and each action alone is still a draw from the policy.
-    Off-policy, where any behaviour will do, a random action is now and then held for a run of steps.
-    """
+    """In the episodes that ``task`` asks for, a random action is now and then held for a run of steps."""
 
     def __init__(self, model: BaseAlgorithm, task: TaskModel, rng: np.random.Generator) -> None:
         self._model, self._task, self._rng = model, task, rng
@@ -45,10 +37,9 @@ class LastingActions:
     def install(self) -> None:
         """Take part in the model's choice of actions."""
         self._kinds = []
-        if isinstance(self._model, OnPolicyAlgorithm):
-            vars(self._model.policy)["forward"] = self._forward_with_lasting_noise
-        else:
-            override(self._model, "_sample_action", self._sample_with_runs)
+        vars(self._model).update(
+            _sample_action=self._sample_with_runs, _excluded_save_params=partial(_excluded, self._model)
+        )
 
     def note_step(self, dones: np.ndarray) -> None:
         """Choose for the episodes that begin after this step."""
@@ -65,33 +56,12 @@ class LastingActions:
 
     def remove(self) -> None:
         """Leave the model as it was found."""
-        vars(self._model.policy).pop("forward", None)
-        vars(self._model).pop("_sample_action", None)
+        for name in _OVERRIDES:
+            vars(self._model).pop(name, None)
 
     def _is_on(self) -> bool:
         armed, self.armed = self.armed, False
         return armed and bool(self._lasting.any())
-
-    def _next_noise(self) -> np.ndarray:
-        fresh = self._rng.standard_normal(self._noise.shape)
-        self._noise = _CORRELATION * self._noise + (1 - _CORRELATION**2) ** 0.5 * fresh
-        return self._noise
-
-    def _forward_with_lasting_noise(self, *args: Any, **kwargs: Any) -> Any:
-        policy: Any = self._model.policy
-        outputs = type(policy).forward(policy, *args, **kwargs)
-        if not self._is_on():
-            return outputs
-        actions, values, _, *states = outputs
-        noise, distribution = th.tensor(self._next_noise(), dtype=th.float32, device=actions.device), policy.action_dist
-        if isinstance(distribution, DiagGaussianDistribution):
-            drawn = distribution.distribution.mean + distribution.distribution.stddev * noise
-        else:
-            # A standard normal becomes a Gumbel variable, and the largest sum with the logits is a draw from them.
-            drawn = (distribution.distribution.logits - (-th.special.log_ndtr(noise)).log()).argmax(dim=1)
-        plain = th.from_numpy(~self._lasting).to(actions.device)
-        drawn[plain] = actions.reshape(drawn.shape)[plain]
-        return drawn.reshape(actions.shape), values, distribution.log_prob(drawn), *states
 
     def _sample_with_runs(self, *args: Any, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
         model: Any = self._model
@@ -111,3 +81,7 @@ class LastingActions:
             actions[self._holding] = model.policy.unscale_action(held)
             stored[self._holding] = held if model.policy.squash_output else actions[self._holding]
         return actions, stored
+
+
+def _excluded(model: BaseAlgorithm) -> list[str]:
+    return [*type(model)._excluded_save_params(model), *_OVERRIDES]

@@ -6,14 +6,10 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from sb3_explore.state.moments import RecentMoments
-
 # The pull on an action of average probability, beside bonus advantages of deviation 1.
 _SIZE = 0.04
 # The pull grows no further on an action that is this many times rarer than average, so one draw cannot rule an update.
 _MAX_RARITY = 30.0
-# A state is unsolved if the learner values it under this share of the mean over so many recent starts.
-_UNSOLVED_SHARE, _STARTS = 0.2, 256
 
 
 def has_discrete_actions(model: Any) -> bool:
@@ -21,27 +17,22 @@ def has_discrete_actions(model: Any) -> bool:
     return isinstance(model, OnPolicyAlgorithm) and not isinstance(model.action_space, spaces.Box)
 
 
-def rarity_advantages(space: Any, log_probs: np.ndarray) -> np.ndarray:
+def choices(space: Any) -> np.ndarray:
+    """The number of values of each part of a discrete action. A mask has an entry for each of them, in this order."""
+    if isinstance(space, spaces.MultiBinary):
+        return np.full(np.prod(space.shape), 2)
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+
+
+def rarity_advantages(space: Any, log_probs: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
     """Advantages in proportion to 1 / probability, whose policy gradient is that of a log barrier.
 
     An entropy term lets go of an action as it gets rare, and a barrier does not (Agarwal, Kakade et al. 2021).
+
+    :param masks: The actions that were allowed at each step, if not all were.
     """
-    if isinstance(space, spaces.MultiBinary):
-        log_count = np.prod(space.shape) * np.log(2)
-    else:
-        log_count = np.log(space.n if isinstance(space, spaces.Discrete) else space.nvec).sum()
-    rarities = np.exp(np.minimum(-log_probs - log_count, np.log(_MAX_RARITY)))
+    counts = choices(space)
+    if masks is not None:
+        counts = np.add.reduceat(masks.reshape(*log_probs.shape, -1) > 0, counts.cumsum() - counts, axis=-1, dtype=int)
+    rarities = np.exp(np.minimum(-log_probs - np.log(np.maximum(counts, 1)).sum(axis=-1), np.log(_MAX_RARITY)))
     return _SIZE * (rarities - rarities.mean())
-
-
-class UnsolvedStates:
-    """Finds the states from which the learner expects nothing, in a task that it solves from other starts."""
-
-    def __init__(self) -> None:
-        self._starts = RecentMoments(_STARTS)
-
-    def stakes(self, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """The value of an average start at each unsolved step of a rollout, and 0 at the others."""
-        if starts.any():
-            self._starts.update(values[starts].astype(np.float64))
-        return max(0.0, self._starts.mean) * (values < _UNSOLVED_SHARE * self._starts.mean)

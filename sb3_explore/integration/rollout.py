@@ -1,32 +1,114 @@
-"""The bonus in an on-policy learner's rollout buffer."""
+"""An on-policy learner's rollout buffer: what it holds of the task, and the rewards that take their place."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch as th
 from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import obs_as_tensor
 
+from sb3_explore.integration.inputs import PolicyInputs
+from sb3_explore.observations.batches import Observations, map_leaves
 from sb3_explore.rewards.critic import discounted_sums
 
+# At a timeout SB3 adds a value of about 1 to the reward, in single precision. A larger reward would round that away.
+_LARGE_REWARD = 1024
 
-def withhold_rewards(buffer: RolloutBuffer, rewards: np.ndarray) -> None:
-    """Keep these rewards out of the buffer's next step, which then holds only the values that SB3 adds at timeouts.
 
-    Taking large rewards out again later would leave rounding errors as large as what takes their place.
-    """
+class Rollout(NamedTuple):
+    """Arrays of shape (steps, envs, ...)."""
 
-    def add(observations: Any, actions: Any, with_values: np.ndarray, *args: Any, **kwargs: Any) -> None:
-        del buffer.add
-        buffer.add(observations, actions, with_values - rewards, *args, **kwargs)
+    #: What the policy was shown, before normalisation; what it chose; and what it was allowed to, if it takes masks.
+    inputs: Observations
+    actions: np.ndarray
+    masks: np.ndarray | None
+    #: The task's rewards before normalisation, with whatever other callbacks have written into the buffer.
+    rewards: np.ndarray
+    terminated: np.ndarray
+    #: What SB3 added to the reward at each timeout: gamma times the value of the last state.
+    bootstraps: np.ndarray
 
-    vars(buffer)["add"] = add
+
+class _Step(NamedTuple):
+    raw_inputs: dict[Any, np.ndarray]
+    actions: np.ndarray
+    masks: np.ndarray | None
+    rewards: np.ndarray
+    terminated: np.ndarray
+    #: The rewards as SB3 has them, before and after it has added to them; and the units of those.
+    plain: np.ndarray
+    stored: np.ndarray
+    unit: float
+
+
+class RolloutReader:
+    """Follows a rollout from the last place among the callbacks, where the others have had their say."""
+
+    def __init__(self, model: OnPolicyAlgorithm, inputs: PolicyInputs) -> None:
+        self._model, self._inputs = model, inputs
+        normalizer = model.get_vec_normalize_env()
+        self._normalizer: Any = normalizer
+        self._steps: list[_Step] = []
+        self._raw_inputs = inputs.raw(model._last_obs)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def note_step(self, step: Mapping[str, Any]) -> None:
+        """Take in a callback's ``locals``."""
+        stored, dones, normalizer = step["rewards"], step["dones"], self._normalizer
+        rewards, unit, terminated = stored.astype(np.float64), 1.0, dones.astype(bool)
+        if normalizer is not None and normalizer.norm_reward:
+            unit = float(np.sqrt(normalizer.ret_rms.var + normalizer.epsilon))
+            rewards = normalizer.old_reward + unit * (rewards - normalizer.normalize_reward(normalizer.old_reward))
+        for env in dones.nonzero()[0].tolist():
+            if step["infos"][env].get("TimeLimit.truncated", False):
+                terminated[env] = False
+                stored[env] *= abs(stored[env]) < _LARGE_REWARD
+        masks, self._last_inputs = step.get("action_masks"), self._model._last_obs
+        self._steps.append(
+            _Step(self._raw_inputs, step["actions"], masks, rewards, terminated, stored.copy(), stored, unit)
+        )
+        self._raw_inputs = self._inputs.raw(step["new_obs"])
+
+    def take(self) -> Rollout:
+        """The steps since the last call: a full buffer's, or those of a rollout that was stopped."""
+        buffer, (raw_inputs, actions, masks, *columns) = self._model.rollout_buffer, zip(*self._steps, strict=True)
+        rewards, terminated, plain, stored, units = map(np.array, columns)
+        inputs, bootstraps, self._steps = buffer.observations, stored.astype(np.float64) - plain, []
+        if buffer.full:
+            added, replaced = buffer.rewards - stored.astype(np.float32), buffer.rewards - plain.astype(np.float32)
+            # A callback that wrote over a timeout's reward took the bootstrap away, and one that added to it did not.
+            rewards = rewards + units[:, None] * np.where(np.abs(replaced) < np.abs(added), replaced, added)
+        else:
+            # SB3 stores a step only if no callback stops at it.
+            inputs = map_leaves(lambda rows, last: _with_last(rows[: len(rewards)], last), inputs, self._last_inputs)
+        inputs = self._inputs.unnormalised(inputs, raw_inputs)
+        return Rollout(
+            inputs, np.array(actions), None if masks[0] is None else np.array(masks), rewards, terminated, bootstraps
+        )
+
+
+def _with_last(rows: np.ndarray, last: np.ndarray) -> np.ndarray:
+    return np.concatenate([rows[:-1], last.reshape(rows[-1:].shape)])
+
+
+def replace_rewards(model: Any, rewards: np.ndarray) -> None:
+    """Put other rewards into the model's full buffer, and have it compute its advantages and returns again."""
+    buffer, dones, extra = model.rollout_buffer, model._last_episode_starts, ()
+    if (states := getattr(model, "_last_lstm_states", None)) is not None:
+        extra = states.vf, th.tensor(dones, dtype=th.float32, device=model.device)  # type: ignore[assignment]
+    buffer.rewards[:] = rewards
+    # RecurrentPPO and MaskablePPO do not show their last values to a callback.
+    with th.no_grad():
+        values = model.policy.predict_values(obs_as_tensor(model._last_obs, model.device), *extra)
+    buffer.compute_returns_and_advantage(last_values=values, dones=dones)
 
 
 def add_to_rollout(buffer: RolloutBuffer, rewards: np.ndarray) -> None:
-    """Add to the rewards of a full buffer, whose advantages SB3 has already computed.
-
-    Computing them again would need the last values, which some algorithms do not show to callbacks. GAE is linear in
-    the rewards, so what it gains needs no values.
-    """
+    """Add to the rewards of a full buffer. GAE is linear in them, so adding zeros changes no bit."""
     rewards = rewards.reshape(buffer.rewards.shape)
     increments = discounted_sums(
         rewards, buffer.gamma * buffer.gae_lambda * (1.0 - buffer.episode_starts[1:].astype(float))

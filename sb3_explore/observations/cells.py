@@ -6,14 +6,14 @@ import numba
 import numpy as np
 
 from sb3_explore._mixing import mix
-from sb3_explore.observations.coordinates import Coordinates, find_roles
+from sb3_explore.observations.coordinates import Coordinates, Roles, find_roles
 from sb3_explore.observations.hashing import hash_rows
 from sb3_explore.state.snapshots import Stateful
 
 #: How a coordinate is read: not at all, by its exact value, by its nearest level, or through tilings.
 IGNORED, EXACT, LEVELS, TILED = range(4)
 # With more cells along a range, or more coordinates in a tiling, most steps would land in a cell of their own.
-_CELLS_PER_RANGE, _COORDINATES_PER_TILING = 12, 3
+CELLS_PER_RANGE, _COORDINATES_PER_TILING = 12, 3
 _TILINGS = 32
 # Fewer steps cannot show that the agent has no influence on a coordinate.
 _EVIDENCE = 512
@@ -64,28 +64,17 @@ class Cells(Stateful):
         hashes, rows, _ = self(points)
         n_parts = len(np.unique(hashes[np.arange(len(rows)) - np.searchsorted(rows, rows) >= self.n_tilings]))
         # The tilings alone can account for this many cells.
-        n_combinations = (n_counted - n_parts) / (self.n_tilings * _CELLS_PER_RANGE ** self._subsets.shape[1])
+        n_combinations = (n_counted - n_parts) / (self.n_tilings * CELLS_PER_RANGE ** self._subsets.shape[1])
         weight = n_combinations / (_COMBINATIONS_PER_WEIGHT * max(1, n_parts))
         self._part_weight = float(np.clip(weight, 1, _MOST_PART_WEIGHT))
 
     def fit(self, before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> bool:
         """Lay the cells anew if a sample of steps calls for clearly different ones, and tell whether it did."""
-        kinds, origins, widths = _layout(before, after, self._discrete)
-        if len(after) >= _EVIDENCE:
-            roles = find_roles(before, actions, after)
-            varies = (after != after[0]).any(axis=0)
-            # What looks like noise on a constant, but follows the action, is a coordinate that moves fast.
-            # So are they all, if nothing else varies.
-            flat = (kinds == LEVELS) & (np.ptp(after, axis=0) < widths)
-            fast = flat & (roles.influenced | (flat == varies).all())
-            kinds[fast], widths[fast] = TILED, np.ptp(after[:, fast], axis=0) / _CELLS_PER_RANGE
-            free = (roles.noise | roles.drifting) & (kinds != LEVELS) | roles.context
-            # If nothing seems to follow the actions, their effect is merely late or hidden.
-            ignored = roles.clock | (free if (varies & ~free & ~roles.clock).any() else False)
+        kinds, origins, widths, roles, exact = judge_coordinates(before, actions, after, self._discrete)
+        if roles is not None:
             # The values of a clock, a context or a continuous coordinate would be new parts for ever.
             is_flag = ((after == after.min(axis=0)) | (after == after.max(axis=0))).all(axis=0)
-            harmless = (kinds == EXACT) & ~roles.clock & (is_flag | ~roles.context)
-            kinds[ignored & (varies & ~ignored).any()] = IGNORED
+            harmless = exact & ~roles.clock & (is_flag | ~roles.context)
             self._keep_kinds(kinds, after, harmless)
         growth = (widths / self._widths)[kinds >= LEVELS]
         if (kinds == self.kinds).all() and ((growth < 1.5) & (growth > 1 / 3)).all():
@@ -114,6 +103,37 @@ class Cells(Stateful):
         self._offsets = self._rng.random(self._subsets.shape)
 
 
+class Verdicts(NamedTuple):
+    """How to read each coordinate: its kind, its usual value and the width of its cells."""
+
+    kinds: np.ndarray
+    origins: np.ndarray
+    widths: np.ndarray
+    #: What the steps say about each, if they are enough; and whether it would be exact, were none ignored.
+    roles: Roles | None
+    exact: np.ndarray
+
+
+def judge_coordinates(before: np.ndarray, actions: np.ndarray, after: np.ndarray, discrete: np.ndarray) -> Verdicts:
+    """From a sample of steps. Coordinates beyond the agent's influence are ignored."""
+    kinds, origins, widths = _layout(before, after, discrete)
+    exact = kinds == EXACT
+    if len(after) < _EVIDENCE:
+        return Verdicts(kinds, origins, widths, None, exact)
+    roles = find_roles(before, actions, after)
+    varies = (after != after[0]).any(axis=0)
+    # What looks like noise on a constant, but follows the action, is a coordinate that moves fast.
+    # So are they all, if nothing else varies.
+    flat = (kinds == LEVELS) & (np.ptp(after, axis=0) < widths)
+    fast = flat & (roles.influenced | (flat == varies).all())
+    kinds[fast], widths[fast] = TILED, np.ptp(after[:, fast], axis=0) / CELLS_PER_RANGE
+    free = (roles.noise | roles.drifting) & (kinds != LEVELS) | roles.context
+    # If nothing seems to follow the actions, their effect is merely late or hidden.
+    ignored = roles.clock | (free if (varies & ~free & ~roles.clock).any() else False)
+    kinds[ignored & (varies & ~ignored).any()] = IGNORED
+    return Verdicts(kinds, origins, widths, roles, exact)
+
+
 def _layout(before: np.ndarray, after: np.ndarray, discrete: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each coordinate's kind, its usual value and the width of its cells, from the values that it takes."""
     size, columns = len(after), np.arange(after.shape[1])
@@ -134,9 +154,9 @@ def _layout(before: np.ndarray, after: np.ndarray, discrete: np.ndarray) -> tupl
         np.maximum(ordered[-1] - origins, origins - ordered[0]),
         np.where(levels, _LEVEL_WIDTH * jitter, 1),
     )
-    level_widths = np.where(furthest < least / 2, least, furthest / np.clip(furthest // least, 1, _CELLS_PER_RANGE))
+    level_widths = np.where(furthest < least / 2, least, furthest / np.clip(furthest // least, 1, CELLS_PER_RANGE))
     kinds = np.where(levels, LEVELS, np.where(continuous & (ranges > 0), TILED, EXACT))
-    return kinds, origins, np.select([levels, kinds == TILED], [level_widths, ranges / _CELLS_PER_RANGE], 1.0)
+    return kinds, origins, np.select([levels, kinds == TILED], [level_widths, ranges / CELLS_PER_RANGE], 1.0)
 
 
 @numba.njit(cache=True)

@@ -16,6 +16,7 @@ MAX_WIDTH = 50_000
 _MIN_IMAGE_SIDE = 36  # the least that SB3's NatureCNN takes
 _THUMBNAIL_SIDE = 16
 _CLIP = 5.0
+_MOST_ACTION_COLUMNS = 64
 
 
 def image_shape(space: Any) -> tuple[int, int, int] | None:
@@ -201,3 +202,11 @@ def encode_actions(space: spaces.Space, actions: Observations) -> np.ndarray:
     if isinstance(space, spaces.Box) and space.is_bounded():
         actions = (2 * actions - space.low - space.high) / np.maximum(space.high - space.low, 1e-8)
     return flatten(space, actions)
+
+
+def action_features(space: spaces.Space, actions: np.ndarray) -> np.ndarray:
+    """``encode_actions`` for a regression. Of very many discrete actions, several share a column."""
+    if isinstance(space, spaces.Discrete) and space.n > _MOST_ACTION_COLUMNS:
+        groups = (actions - space.start) * _MOST_ACTION_COLUMNS // space.n
+        return _one_hot(spaces.Discrete(_MOST_ACTION_COLUMNS), groups)
+    return encode_actions(space, actions)

@@ -61,6 +61,8 @@ class Assembly:
         self._default_weights = self.bonus.default_weight, self.bonus.default_off_policy_weight
         self.task: TaskModel | None = None
         self.critic: BonusCritic | None = None
+        #: With an on-policy learner, from 1 to 0: how much the policy that explores still needs the bonus.
+        self.need = 1.0
         self._off_policy = self._values_entropy = False
         self._apply(self._stated)
 
@@ -142,6 +144,7 @@ class Assembly:
             "bonus": self.bonus.state_dict(),
             "scaling": (self._scaling_name, snapshot(self._scaling)),
             "bandit": snapshot(self.weighting.bandit),
+            "search": None,
             "queue": snapshot(vars(Transitions.concatenate(self._queue))) if self._queue else None,
         }
 
@@ -222,7 +225,7 @@ class Assembly:
         options = self.options
         if options.critic and not self._takes_advantages:
             raise ValueError("`critic=True` needs an on-policy learner, such as PPO. Leave it out.")
-        needs_task = self.automatic or options.critic or options.rehearse or options.lasting_actions
+        needs_task = not self._takes_advantages and (self.automatic or options.lasting_actions)
         self.task = TaskModel(self._action_space) if needs_task else None
         self.critic = None
         if self._takes_advantages and self.uses("critic"):

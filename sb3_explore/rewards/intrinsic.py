@@ -63,7 +63,7 @@ class IntrinsicReward(Assembly):
         """The current weight."""
         usual, off_policy = self._default_weights
         default = (self._off_policy and off_policy) or usual
-        if self.automatic and self.task is not None:
+        if self.automatic:
             if self.critic is not None:
                 default = _STREAM_WEIGHT
             elif self._is_replayed:
@@ -73,11 +73,11 @@ class IntrinsicReward(Assembly):
     @property
     def strength(self) -> float:
         """The share of the automatic weight that has not yielded to the task."""
-        if not self.automatic or self.task is None:
+        if not self.automatic:
             return 1.0
-        if self.critic is None:
+        if self.task is not None:
             return self.task.strength
-        return _STREAM_FLOOR * self.task.yielding.leisure + (1 - _STREAM_FLOOR) * self.task.strength
+        return self.need if self.critic is None else _STREAM_FLOOR + (1 - _STREAM_FLOOR) * self.need
 
     @property
     def has_paid(self) -> bool:
@@ -168,8 +168,6 @@ class IntrinsicReward(Assembly):
         self._book(batch, task_rewards, rewards, learn)
         if self.task is not None:
             self.task.escapes.note_cells(self.bonus._cells_seen())
-            if self.critic is not None:
-                self.task.yielding.note_states(self.bonus._states_seen())
         task = self.task_rewards(offered, self.gamma * ~batch.terminated) if self.steps else offered
         ends = batch.terminated | batch.truncated
         return Collected(rewards, scaled, batch.episodic, scores, task, paid, offered, batch.terminated, ends)

@@ -35,6 +35,8 @@ class Options:
     lasting_actions: bool | None = None
     guard_values: bool | None = None
     rare_actions: bool | None = None
+    scout: bool | None = None
+    archive: bool | None = None
     gamma: float | None = None
 
     @property
@@ -50,7 +52,7 @@ class Options:
             raise TypeError(f"`feature_fn` must be a function or its dotted path; got {self.feature_fn!r}.")
         if self.replay is not None:
             _checks.choice("replay mode", self.replay, ["rescore", "stored"])
-        for name in ("critic", "rehearse", "lasting_actions", "guard_values", "rare_actions"):
+        for name in ("critic", "rehearse", "lasting_actions", "guard_values", "rare_actions", "scout", "archive"):
             if getattr(self, name) is not None:
                 _checks.flag(name, getattr(self, name))
         return replace(

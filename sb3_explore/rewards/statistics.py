@@ -2,26 +2,10 @@
 
 from collections import deque
 
-import numba
 import numpy as np
 
+from sb3_explore.episodes import EpisodeTracker
 from sb3_explore.state.moments import RecentMoments
-
-
-@numba.njit(cache=True)
-def _finish_episodes(running: np.ndarray, task: np.ndarray, bonus: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Add rewards to each env's running (task, bonus) return, and give those of the episodes that end."""
-    finished = np.empty((ends.sum(), 2))
-    count = 0
-    for row in range(len(ends)):
-        returns = running[row % len(running)]
-        returns[0] += task[row]
-        returns[1] += bonus[row]
-        if ends[row]:
-            finished[count] = returns
-            returns[:] = 0
-            count += 1
-    return finished
 
 
 class RewardStatistics:
@@ -36,13 +20,13 @@ class RewardStatistics:
 
     def start_episodes(self, n_envs: int) -> None:
         """Drop the unfinished episodes."""
-        self._running = np.zeros((n_envs, 2))
+        self._tracker = EpisodeTracker(n_envs, 2)
 
     def update(self, task: np.ndarray, bonus: np.ndarray, ends: np.ndarray) -> list[float]:
         """Take in rows that go through the envs, step after step; return the task returns of ended episodes."""
         self._task.update(task)
         self._bonus.update(bonus)
-        finished = _finish_episodes(self._running, task, bonus, ends).tolist()
+        finished = self._tracker.add(ends, task, bonus)[:, ends].T.tolist()
         if finished:
             self._returns.extend(finished)
             task_return, bonus_return = np.mean(self._returns, axis=0).tolist()

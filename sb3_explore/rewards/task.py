@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
-from sb3_explore.observations.encoding import encode_actions
+from sb3_explore.observations.encoding import action_features
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.state.snapshots import Stateful
 
@@ -139,7 +139,7 @@ class TaskReward(Stateful):
 
     def _inputs(self, actions: np.ndarray) -> np.ndarray:
         """A constant, and the terms that an action's cost is commonly written with."""
-        ones = np.ones((len(encoded := encode_actions(self._action_space, actions)), 1))
+        ones = np.ones((len(encoded := action_features(self._action_space, actions)), 1))
         if not isinstance(self._action_space, spaces.Box):
             return np.hstack([ones, encoded])
         actions = actions.reshape(len(ones), -1).astype(np.float64)

@@ -1,0 +1,1 @@
+"""The search beside an on-policy learner. It compares returns, and reads no meaning into a reward."""

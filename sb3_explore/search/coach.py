@@ -1,0 +1,100 @@
+"""What a policy learns from: the task's reward in its standard form, and if it explores, the bonus and the records."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sb3_explore.integration.inputs import PolicyInputs
+from sb3_explore.integration.rare_actions import has_discrete_actions, rarity_advantages
+from sb3_explore.integration.rollout import Rollout, add_to_rollout, replace_rewards
+from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.encoding import flatten
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
+from sb3_explore.rewards.standard import StandardForm
+from sb3_explore.search.imitation import Lessons, imitate
+from sb3_explore.search.records import Shelf, Steps, without_loops
+from sb3_explore.state.snapshots import Stateful
+
+_RECORDS = 64
+# One step of self-imitation for every so many env steps: an eighth or less of PPO's own.
+_STEPS_PER_BATCH = 512
+
+
+class Coach(Stateful):
+    """Rewrites the model's rollout buffer for whichever policy has filled it, and keeps the records."""
+
+    saved = ("form", "records", "_rng")
+
+    def __init__(self, reward: IntrinsicReward) -> None:
+        self._reward, self._rng = reward, reward.random_stream("imitation")
+        self.form, self.records = StandardForm(), Shelf(_RECORDS)
+        self._batches_due = 0.0
+        #: How far the last self-imitation moved the policy, if the model has a ``target_kl``.
+        self.divergence: float | None = None
+
+    def start(self, model: Any, steps: RawSteps, inputs: PolicyInputs) -> None:
+        """Say that ``learn`` begins."""
+        self._model, self._steps, self._inputs = model, steps, inputs
+        self._critic_rows: list[np.ndarray] = []
+        self._latest: Rollout | None = None
+
+    @property
+    def gamma(self) -> float:
+        """The discount with which the buffer computes advantages now."""
+        return self._model.rollout_buffer.gamma
+
+    @property
+    def has_signal(self) -> bool:
+        """Whether the task has said anything. Until then its advantages are only its critic's error."""
+        return self.form.size(self.gamma) > 0
+
+    def note_batch(self, batch: Transitions) -> None:
+        """Take in steps of a policy that explores."""
+        if self._reward.critic is not None:
+            self._critic_rows.append(flatten(self._reward.view.space, batch.observations))
+
+    def keep(self, record: Steps) -> None:
+        """Take in an episode whose return stands out."""
+        if self._reward.uses("rehearse"):
+            self.records.add(without_loops(record))
+
+    def pay_task(self, rollout: Rollout) -> None:
+        """Put the task's rewards into the full buffer in their standard form."""
+        if self._reward.reshapes_task:
+            replace_rewards(self._model, self._in_units(rollout.rewards, rollout.terminated) + rollout.bootstraps)
+
+    def pay_bonus(self, rollout: Rollout, collected: Collected) -> None:
+        """Add the bonus to the full buffer: to its advantages if the bonus has a critic, or else to its rewards."""
+        buffer, reward, rows, self._critic_rows = self._model.rollout_buffer, self._reward, self._critic_rows, []
+        self._batches_due += buffer.rewards.size / _STEPS_PER_BATCH
+        self._latest = rollout if getattr(self._model, "target_kl", None) else None
+        if reward.critic is None:
+            add_to_rollout(buffer, collected.rewards)
+        elif weight := reward.weight:
+            rows.append(flatten(reward.view.space, self._steps.recorder.observations))
+            own = reward.critic.advantages(np.concatenate(rows), collected.unweighted.reshape(buffer.rewards.shape))
+            if reward.uses("rare_actions") and has_discrete_actions(self._model):
+                pull = rarity_advantages(self._model.action_space, buffer.log_probs, rollout.masks)
+                own += reward.need / reward.strength * pull
+            buffer.advantages[:] = reward.critic.mixed(buffer.advantages if self.has_signal else None, own, weight)
+
+    def rehearse(self, policy: Any) -> None:
+        """Take the steps of self-imitation that are due, after the policy's own update."""
+        steps, self._batches_due = divmod(self._batches_due, 1)
+        if steps and self.records:
+            latest = self._latest and Steps(*self._latest[:5])
+            own = latest and self.lessons(latest.take((slice(None), env)) for env in range(self._model.n_envs))
+            moved = imitate(self._model, policy, self.lessons(self.records), int(steps), own)
+            self.divergence = own and moved
+
+    def lessons(self, episodes: Iterable[Steps]) -> Lessons:
+        """Stored episodes, as a policy would see and value them now."""
+        return Lessons(episodes, self._inputs, self._in_units, self.gamma, self._rng)
+
+    def _in_units(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+        if self._reward.reshapes_task:
+            return self.form(rewards, terminated, self.gamma)
+        normalizer = self._model.get_vec_normalize_env()
+        return rewards if normalizer is None else normalizer.normalize_reward(rewards).astype(np.float64)

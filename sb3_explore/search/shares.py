@@ -1,0 +1,70 @@
+"""Who plays next. Each player earns steps by what its last turns have brought."""
+
+import numpy as np
+
+from sb3_explore.state.snapshots import Stateful
+
+#: The players. A check is a turn in which the learner's policy plays deterministically.
+LEARNER, SCOUT, ARCHIVE, CHECK = PLAYERS = "learner", "scout", "archive", "check"
+# Claims on the steps. A learner that has stopped improving has a claim of 1, and whoever is improving has this:
+_IMPROVING = 8.0
+# a searcher has up to this for finding more new cells than the learner does, and this again for a record;
+_FINDING = 2.0
+# and it has this in any case, divided by 2 + the number of its last turns in a row that brought neither.
+_HOPE = 0.25
+# It has found more if its growth exceeds this multiple of the learner's. Where all is new, they are about equal.
+_MORE = 2.0
+
+
+class Shares(Stateful):
+    """Divides the steps of every turn among the players by their claims. A searcher plays once it has saved up enough.
+
+    A player's *growth* is the percentage by which it adds to the known cells while adding 1% to the run's steps.
+    """
+
+    saved = ("steps", "_credits", "_growth", "_set_record", "_barren_turns", "failed_clones")
+
+    def __init__(self, searchers: list[str]) -> None:
+        self._searchers = searchers
+        #: The steps that each player has taken.
+        self.steps = dict.fromkeys(PLAYERS, 0)
+        self._credits, self._barren_turns = {SCOUT: 0.0, ARCHIVE: 0.0}, {SCOUT: 0, ARCHIVE: 0}
+        self._growth: dict[str, float] = {}
+        self._set_record = {SCOUT: False, ARCHIVE: False}
+        #: How often in a row the scout could not repeat the archive's find. Each time halves the archive's claim.
+        self.failed_clones = 0
+
+    @property
+    def total(self) -> int:
+        """The steps of all players."""
+        return sum(self.steps.values())
+
+    def is_barren(self, searcher: str) -> bool:
+        """Whether the searcher's last turn found neither new cells nor a record."""
+        return self._barren_turns[searcher] > 0
+
+    def note_finds(self, player: str, growth: float, set_record: bool) -> None:
+        """Take in what a player's turn has brought."""
+        self._growth[player] = (growth + self._growth.get(player, growth)) / 2
+        if player in self._credits:
+            is_fruitful = set_record or growth > _MORE * self._growth.get(LEARNER, 0)
+            self._set_record[player] = set_record
+            self._barren_turns[player] = 0 if is_fruitful else self._barren_turns[player] + 1
+
+    def next_player(self, last: str, steps: int, is_improving: bool, follows: bool) -> str:
+        """Settle the turn that has ended, and name the next player.
+
+        :param is_improving: Whether the learner's returns are rising.
+        :param follows: Whether the learner copies the scout, whose turns are then the learner's.
+        """
+        claims = {searcher: self._claim(searcher) for searcher in self._searchers if not (follows and searcher == SCOUT)}
+        whole = sum(claims.values()) + (_IMPROVING if is_improving else 1.0)
+        for searcher, claim in claims.items():
+            self._credits[searcher] += steps * (claim / whole - (searcher == last))
+        due = [searcher for searcher in claims if self._credits[searcher] >= steps / 2]
+        return max(due, key=self._credits.__getitem__, default=SCOUT if follows else LEARNER)
+
+    def _claim(self, searcher: str) -> float:
+        surplus = float(np.clip(self._growth.get(searcher, np.inf) - _MORE * self._growth.get(LEARNER, 0), 0, 1))
+        trust = 0.5 ** (self.failed_clones * (searcher == ARCHIVE))
+        return _HOPE / (2 + self._barren_turns[searcher]) + trust * _FINDING * (surplus + self._set_record[searcher])

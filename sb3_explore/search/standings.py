@@ -1,0 +1,143 @@
+"""Who is ahead: the learner's and the scout's returns, and whether the learner follows the scout."""
+
+import numpy as np
+
+from sb3_explore.search.returns import FEWEST, Returns, gap, good, lead, record_level, tolerance
+from sb3_explore.state.snapshots import Stateful
+
+# Episodes in a player's recent returns, and the fewest that stand for its present policy where a turn has fewer.
+_RECENT, _PRESENT = 64, 16
+# One mean is clearly above another by this many standard errors, and this share of all that the learner has gained.
+_CLEARLY, _WORTHWHILE = 3.0, 0.02
+# The share of its gain that a learner must lose to be given its best weights back during the run.
+_MUCH = 0.5
+# The scout's bonus keeps (1 - lead)^4 of its strength, so a few good episodes do not stop the search and half of them do.
+_POWER = 4
+# The learner goes on alone from this lead; or from a lower one that stopped rising, given this many good episodes.
+_WON, _ENOUGH_GOOD = 0.9, 128
+# A policy counts as improving until it has had this many turns.
+_GRACE = 4
+
+
+class Standings(Stateful):
+    """The returns of the two policies. While the learner follows the scout, the scout's are the learner's too."""
+
+    saved = (
+        "learner",
+        "scout",
+        "follows",
+        "handovers",
+        "best_episode",
+        "_bar",
+        "_origin",
+        "_lowest",
+        "_good",
+        "_turns",
+    )
+
+    def __init__(self) -> None:
+        self.learner, self.scout = Returns(), Returns()
+        #: Whether the learner copies the scout's weights after each of its updates.
+        self.follows = False
+        self.handovers = 0
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop every return."""
+        self.learner.restart()
+        self.scout.restart()
+        #: The highest return of any episode.
+        self.best_episode, self._lowest = -np.inf, np.inf
+        # The learner's returns before it began to follow, and its very first ones.
+        self._bar, self._origin = np.zeros(0), np.zeros(0)
+        self._good = self._turns = 0
+
+    @property
+    def has_nothing_to_lose(self) -> bool:
+        """Whether the learner's recent returns are all as low as any that was ever seen."""
+        recent = self.learner.last(_RECENT)
+        return len(recent) > 0 and recent.max() <= self._lowest + tolerance(recent)
+
+    @property
+    def lead(self) -> float:
+        """The share of the scout's recent episodes that are better than the learner's own were."""
+        return lead(self.scout.last(_RECENT), self._bar if self.follows else self.learner.last(_RECENT))
+
+    @property
+    def need(self) -> float:
+        """The share of its strength that the scout's bonus keeps."""
+        return (1 - self.lead) ** _POWER
+
+    @property
+    def record_level(self) -> float:
+        """An episode with a higher return is a record."""
+        return record_level(self.learner.last(_RECENT))
+
+    @property
+    def is_rising(self) -> bool:
+        """Whether the learner's latest returns are above the ones before."""
+        return self.is_above(*self.learner.last_quarters(), errors=2.0)
+
+    @property
+    def is_improving(self) -> bool:
+        """Whether they are, or it is too soon to say."""
+        return self._turns < _GRACE or self.is_rising
+
+    def present(self, episodes: int) -> np.ndarray:
+        """The returns of the learner's present policy, to set beside so many others."""
+        return self.learner.last(max(episodes, _PRESENT))
+
+    def is_above(self, first: np.ndarray, second: np.ndarray, errors: float = _CLEARLY) -> bool:
+        """Whether the first returns are higher than the second, by more than chance and by enough to matter."""
+        if gap(first, second) <= errors:
+            return False
+        return bool(first.mean() - second.mean() > _WORTHWHILE * (second.mean() - self._origin.mean()))
+
+    def has_lost(self, best: np.ndarray) -> bool:
+        """Whether the learner has lost much of what it had gained when it earned these returns."""
+        present = self.present(len(best))
+        if min(gap(best, present), gap(best, self._origin)) <= _CLEARLY:
+            return False
+        return bool(best.mean() - present.mean() > _MUCH * (best.mean() - self._origin.mean()))
+
+    def note_returns(self, returns: np.ndarray, steps: int, is_learners: bool, is_scouts: bool) -> None:
+        """Take in the whole episodes of some steps."""
+        self.best_episode = float(returns.max(initial=self.best_episode))
+        self._lowest = float(returns.min(initial=self._lowest))
+        if is_scouts:
+            self.scout.add(returns, steps)
+        if is_learners:
+            self.learner.add(returns, steps)
+            self._origin = np.concatenate([self._origin, returns])[:_PRESENT]
+            if self.follows and len(self._bar) < FEWEST:
+                # The learner follows from the start, and the scout's first episodes are what it would have earned.
+                self._bar = self.learner.last(_RECENT)
+            self._good += int(good(returns, self._bar).sum()) if self.follows and len(returns) else 0
+
+    def note_turn(self) -> None:
+        """Say that the learner, or the scout that it follows, has finished a turn."""
+        self._turns += 1
+
+    def follow(self, returns: np.ndarray | None = None) -> None:
+        """Let the learner follow the scout: because that has earned these returns, or for want of anything to lose."""
+        self.follows, self._bar, self._good = True, self.learner.last(_RECENT), 0
+        if returns is not None:
+            self.handovers, self._good = self.handovers + 1, _ENOUGH_GOOD
+            self._restart(returns)
+
+    def should_part(self) -> bool:
+        """Whether a learner that follows would now do as well or better on its own."""
+        if not len(recent := self.learner.last(_RECENT)) or self.has_nothing_to_lose:
+            return False
+        is_behind = recent.mean() < self._bar.mean() - tolerance(recent)
+        return is_behind or self.lead >= _WON or (self._good >= _ENOUGH_GOOD and not self.is_improving)
+
+    def part(self) -> None:
+        """Let the learner go on alone. The scout's next search is against the returns that it has reached."""
+        self.follows = False
+        self._restart(self.learner.last(_PRESENT))
+        self.scout.restart()
+
+    def _restart(self, returns: np.ndarray) -> None:
+        self.learner.restart(returns)
+        self._turns = 0
