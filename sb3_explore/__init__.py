@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         VecRewardFreeWrapper,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "agents.awr": ["AWR"],

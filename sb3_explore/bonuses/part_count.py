@@ -24,6 +24,8 @@ _SAMPLE_BYTES, _IMAGE_TABLE_SIZE = 2**22, 2**17
 _SAMPLE_SIZES = (512, 32_768)
 # The cells are fitted whenever history has doubled, and from then on this often, to no more steps than this.
 _REFIT_EVERY, _FIT_SIZE = 32_768, 4096
+# With more coordinates than this a fit takes as long as a rollout, so the early ones are left out once the sample is full.
+_WIDE = 2048
 # Rows at a time, so that memory does not grow with a rollout.
 _CHUNK = 1024
 
@@ -77,7 +79,8 @@ class PartCount(EpisodicBonus):
             before, after = self._coordinates(part.observations), self._coordinates(part.next_observations)
             self._memory.add(replace(part, observations=before, next_observations=after))
             self._table.add(self._cells(after).hashes)
-        if self._memory.seen >= self._fitted_at + min(self._fitted_at, _REFIT_EVERY):
+        is_costly = self._coordinates.size > _WIDE and self._fitted_at >= _SAMPLE_SIZES[0]
+        if self._memory.seen >= self._fitted_at + (_REFIT_EVERY if is_costly else min(self._fitted_at, _REFIT_EVERY)):
             self._fit()
 
     def diagnostics(self) -> dict[str, float]:

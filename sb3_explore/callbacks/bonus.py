@@ -248,7 +248,8 @@ class BonusCallback(BaseCallback):
     def _score_pending(self) -> None:
         (task, offered), self._pending = map(np.concatenate, zip(*self._pending, strict=True)), []
         batch = self._steps.recorder.take()
-        self._pieces.append(collected := self._reward.collect(batch, task, offered=offered))
+        take_in: Any = self._reward.collect if self._feed.wants_scores else self._reward.observe
+        self._pieces.append(collected := take_in(batch, task, offered=offered))
         self._watch.observe(batch, task, offered, collected, self._feed.explores, self._feed.is_learners)
         self._feed.note_batch(batch)
 

@@ -9,7 +9,7 @@ from scipy.special import entr
 from sb3_explore.observations.batches import Observations, batch_size, leaves, take
 from sb3_explore.observations.cells import EXACT, TILED, Cells
 from sb3_explore.observations.coordinates import Coordinates
-from sb3_explore.observations.encoding import encode_actions
+from sb3_explore.observations.encoding import action_features
 from sb3_explore.observations.hashing import CountTable, hash_rows
 from sb3_explore.observations.memory import Reservoir
 from sb3_explore.observations.transitions import Transitions
@@ -131,7 +131,7 @@ class Visits:
         if _unrepeated_share(steps) > _UNREPEATED:
             before, after = self.coordinates(steps.observations), self.coordinates(steps.next_observations)
             cells = Cells(self.coordinates, self._rng)
-            cells.fit(before, encode_actions(self.action_space, steps.actions), after)
+            cells.fit(before, action_features(self.action_space, steps.actions), after)
             if self._cells and self._checked_at >= size and (cells.kinds == self._cells.kinds).all():
                 return
             if (cells.kinds == EXACT).all() and not self.coordinates.pixels.any():

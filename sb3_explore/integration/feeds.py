@@ -31,6 +31,11 @@ class Feed(Stateful):
         return True
 
     @property
+    def wants_scores(self) -> bool:
+        """Whether the bonus is to score the present rollout."""
+        return True
+
+    @property
     def is_learners(self) -> bool:
         """Whether the present rollout's policy is the learner's."""
         return True

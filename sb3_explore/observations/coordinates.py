@@ -99,11 +99,14 @@ def find_roles(before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> Ro
     :param after: The successors' coordinates.
     """
     centre = np.median(after, axis=0)
-    changes = (after - before).astype(np.float64)
+    changes, is_blank = (after - before).astype(np.float64), before == 0
     before, after = (before - centre).astype(np.float64), (after - centre).astype(np.float64)
     moving = (changes != 0).mean(axis=0)
     tick = np.median(changes, axis=0)
     on_time = np.abs(changes - tick) <= 0.01 * np.abs(tick)
+    # A stack of frames starts with zeros in the place of the older ones, whose clocks then jump to their first value.
+    ticks = (tick != 0) & (on_time.sum(axis=0) >= 0.9 * (on_time | ~is_blank).sum(axis=0))
+    on_time |= is_blank & ticks
     # A policy may act on a coordinate, so whatever part of a change its own value predicts is no evidence of influence.
     surprises = _unexplained(_winsorized(np.where(on_time, 0, changes - tick)), _winsorized(before))
     pushed = _correlated(surprises, actions) | _jointly_correlated(surprises, actions)
@@ -115,7 +118,7 @@ def find_roles(before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> Ro
         values = np.hstack([values, np.abs(values)])
         causes = rest[_correlated(effects[0][:, rest], values) | _correlated(effects[1][:, rest], values)]
         influenced[causes] = True
-    clock = (tick != 0) & (on_time.mean(axis=0) >= 0.9) & ~pushed
+    clock = ticks & ~pushed
     # Where noise is on may depend on the agent, as with a screen in one room. Only what it shows must not.
     noise = noise_coordinates(before, after, after.min(axis=0), after.max(axis=0)) & ~pushed
     influenced &= ~(clock | noise)

@@ -29,9 +29,11 @@ def hash_rows(batch: Observations) -> np.ndarray:
 @numba.njit(cache=True)
 def _mix(hashes: np.ndarray, words: np.ndarray) -> None:
     """Fold each row's words into its hash."""
-    for column in range(words.shape[1]):
-        for row in range(len(hashes)):
-            hashes[row] = max(mix(hashes[row], words[row, column]), np.uint64(1))
+    # A few rows at a time stay in the cache, and give the processor independent work.
+    for first in range(0, len(hashes), 8):
+        for column in range(words.shape[1]):
+            for row in range(first, min(first + 8, len(hashes))):
+                hashes[row] = max(mix(hashes[row], words[row, column]), np.uint64(1))
 
 
 @numba.njit(cache=True)

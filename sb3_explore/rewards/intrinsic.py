@@ -136,7 +136,7 @@ class IntrinsicReward(Assembly):
         """Say that all envs were reset."""
         self._n_envs = n_envs
         self.bonus._note_envs(n_envs)
-        self._episodes = Episodes(self.bonus, n_envs) if isinstance(self.bonus, EpisodicBonus) else None
+        self._forget_episodes()
         self._statistics.start_episodes(n_envs)
         if self.task is not None:
             self.task.start_episodes(n_envs)
@@ -150,10 +150,7 @@ class IntrinsicReward(Assembly):
         :param offered: The rewards that reach this attachment, if a wrapper has hidden or changed the task's.
         """
         offered, paid = task_rewards if offered is None else offered, None
-        if np.count_nonzero(np.isfinite(offered)) < len(offered):
-            raise ValueError(
-                "The env gave a reward that is NaN or infinite. Fix the env; SB3's VecCheckNan finds the step."
-            )
+        _check_finite(offered)
         if learn and self.task is not None:
             paid = self.task.update(batch, offered, self.gamma)
         batch = self._tracked(batch, learn)
@@ -171,6 +168,15 @@ class IntrinsicReward(Assembly):
         task = self.task_rewards(offered, self.gamma * ~batch.terminated) if self.steps else offered
         ends = batch.terminated | batch.truncated
         return Collected(rewards, scaled, batch.episodic, scores, task, paid, offered, batch.terminated, ends)
+
+    def observe(self, batch: Transitions, task_rewards: np.ndarray, offered: np.ndarray) -> Collected:
+        """``collect`` for steps that nobody is paid a bonus for. The bonus learns from them, and scores none."""
+        _check_finite(offered)
+        self._forget_episodes()
+        self._book(batch, task_rewards, None, learn=True)
+        zeros, scores = np.zeros(len(batch)), np.full(len(batch), self._scores.mean)
+        ends = batch.terminated | batch.truncated
+        return Collected(zeros, zeros, None, scores, offered, None, offered, batch.terminated, ends)
 
     def joined(self, pieces: Sequence[Collected]) -> Collected:
         """Successive results of ``collect`` as one, with all the task's rewards in the latest canonical form."""
@@ -214,6 +220,9 @@ class IntrinsicReward(Assembly):
         figures |= self._statistics.figures() | self.bonus.diagnostics()
         return {f"explore/{name}": float(value) for name, value in figures.items()}
 
+    def _forget_episodes(self) -> None:
+        self._episodes = Episodes(self.bonus, self._n_envs) if isinstance(self.bonus, EpisodicBonus) else None
+
     def _tracked(self, batch: Transitions, learn: bool) -> Transitions:
         return batch if self._episodes is None else replace(batch, episodic=self._episodes.track(batch, learn))
 
@@ -221,8 +230,8 @@ class IntrinsicReward(Assembly):
         self._scaling.update(scores.reshape(-1, self._n_envs))
         self._scores.update(scores)
 
-    def _book(self, batch: Transitions, task_rewards: np.ndarray, rewards: np.ndarray, learn: bool) -> None:
-        """Add paid steps to the figures, and queue them for the bonus."""
+    def _book(self, batch: Transitions, task_rewards: np.ndarray, rewards: np.ndarray | None, learn: bool) -> None:
+        """Add steps to the figures, and queue them for the bonus."""
         returns = self._statistics.update(task_rewards, rewards, batch.terminated | batch.truncated)
         if learn:
             self.steps += len(batch)
@@ -251,3 +260,10 @@ class IntrinsicReward(Assembly):
                 "Check it for a division by zero, or lower its learning rate."
             )
         return scores.ravel()
+
+
+def _check_finite(rewards: np.ndarray) -> None:
+    if np.count_nonzero(np.isfinite(rewards)) < len(rewards):
+        raise ValueError(
+            "The env gave a reward that is NaN or infinite. Fix the env; SB3's VecCheckNan finds the step."
+        )

@@ -22,12 +22,13 @@ class RewardStatistics:
         """Drop the unfinished episodes."""
         self._tracker = EpisodeTracker(n_envs, 2)
 
-    def update(self, task: np.ndarray, bonus: np.ndarray, ends: np.ndarray) -> list[float]:
+    def update(self, task: np.ndarray, bonus: np.ndarray | None, ends: np.ndarray) -> list[float]:
         """Take in rows that go through the envs, step after step; return the task returns of ended episodes."""
         self._task.update(task)
-        self._bonus.update(bonus)
-        finished = self._tracker.add(ends, task, bonus)[:, ends].T.tolist()
-        if finished:
+        finished = self._tracker.add(ends, task, 0 * task if bonus is None else bonus)[:, ends].T.tolist()
+        if bonus is not None:
+            self._bonus.update(bonus)
+        if finished and bonus is not None:
             self._returns.extend(finished)
             task_return, bonus_return = np.mean(self._returns, axis=0).tolist()
             self._mean_returns = {"extrinsic_return": task_return, "intrinsic_return": bonus_return}

@@ -61,7 +61,9 @@ class Archive(Stateful):
 
     def note_batch(self, batch: Transitions, is_own: bool) -> None:
         """Take in any player's steps, whose rewards are still to come."""
-        self._waiting.append((*self._grid.observe(batch, is_own), batch.terminated, batch.actions.reshape(len(batch), -1)))
+        self._waiting.append(
+            (*self._grid.observe(batch, is_own), batch.terminated, batch.actions.reshape(len(batch), -1))
+        )
 
     def learn(self, rewards: np.ndarray) -> int:
         """Take in the rewards of those steps. Returns the number of new cells among them."""

@@ -10,7 +10,7 @@ from sb3_explore.integration.policies import Weights, copy_of, give_weights, wei
 from sb3_explore.search.coach import Coach
 from sb3_explore.search.imitation import clone
 from sb3_explore.search.records import Shelf, without_loops
-from sb3_explore.search.returns import FEWEST, gap
+from sb3_explore.search.returns import FEWEST, gap, tamed
 from sb3_explore.search.standings import Standings
 from sb3_explore.state.snapshots import Stateful
 
@@ -52,8 +52,8 @@ class Closing(Stateful):
 
     def note_returns(self, policy: Any, returns: np.ndarray) -> None:
         """Take in what the learner's policy has just earned."""
-        if len(returns) >= FEWEST and (self.best is None or returns.mean() > self.best_returns.mean()):
-            self.best, self.best_returns = weights_of(policy), returns
+        if len(returns) >= FEWEST and (self.best is None or tamed(returns).mean() > self.best_returns.mean()):
+            self.best, self.best_returns = weights_of(policy), tamed(returns)
 
     def turns_left(self, steps_left: int, turn: int, spent: int, steps: int) -> float:
         """The turns until a check should begin, or infinity if this call of ``learn`` cannot afford one.

@@ -25,7 +25,7 @@ _BETWEEN_LEVELS = 0.05
 class Grid(Stateful):
     """Discrete coordinates count by their value, and continuous ones by a coarse grid. Clocks and noise do not count."""
 
-    saved = ("_sample", "_fitted_at", "_kinds", "_origins", "_widths")
+    saved = ("_fitted_at", "_kinds", "_origins", "_widths")
 
     def __init__(self, space: spaces.Space, action_space: spaces.Space, rng: np.random.Generator) -> None:
         self._coordinates, self._action_space = (coordinates := Coordinates(space)), action_space

@@ -45,10 +45,16 @@ class Returns(Stateful):
         return self.values[late:], self.values[middle:late]
 
 
+def tamed(returns: np.ndarray) -> np.ndarray:
+    """The returns with the highest and the lowest one moved to their neighbours, so that no accident rules a mean."""
+    return returns.clip(*np.sort(returns)[[1, -2]]) if len(returns) >= 4 * FEWEST else returns
+
+
 def gap(first: np.ndarray, second: np.ndarray) -> float:
     """By how many standard errors the mean of the first returns exceeds that of the second (Welch 1947)."""
     if min(len(first), len(second)) < FEWEST:
         return 0.0
+    first, second = tamed(first), tamed(second)
     error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
     return float((first.mean() - second.mean()) / max(error, tolerance(second)))
 

@@ -6,14 +6,17 @@ from sb3_explore.state.snapshots import Stateful
 
 #: The players. A check is a turn in which the learner's policy plays deterministically.
 LEARNER, SCOUT, ARCHIVE, CHECK = PLAYERS = "learner", "scout", "archive", "check"
+SHORTEST_TURN = 512
 # Claims on the steps. A learner that has stopped improving has a claim of 1, and whoever is improving has this:
-_IMPROVING = 8.0
+_IMPROVING = 12.0
 # a searcher has up to this for finding more new cells than the learner does, and this again for a record;
-_FINDING = 2.0
+_FINDING = 2.5
 # and it has this in any case, divided by 2 + the number of its last turns in a row that brought neither.
-_HOPE = 0.25
+_HOPE = 0.75
 # It has found more if its growth exceeds this multiple of the learner's. Where all is new, they are about equal.
 _MORE = 2.0
+# Less growth than this is a standstill.
+_STILL = 0.01
 
 
 class Shares(Stateful):
@@ -39,9 +42,10 @@ class Shares(Stateful):
         """The steps of all players."""
         return sum(self.steps.values())
 
-    def is_barren(self, searcher: str) -> bool:
-        """Whether the searcher's last turn found neither new cells nor a record."""
-        return self._barren_turns[searcher] > 0
+    @property
+    def scout_lags(self) -> bool:
+        """Whether the learner finds more new cells than the scout, whose last turn brought nothing."""
+        return self._barren_turns[SCOUT] > 0 and self._growth.get(LEARNER, 0) > max(self._growth[SCOUT], _STILL)
 
     def note_finds(self, player: str, growth: float, set_record: bool) -> None:
         """Take in what a player's turn has brought."""
@@ -57,11 +61,13 @@ class Shares(Stateful):
         :param is_improving: Whether the learner's returns are rising.
         :param follows: Whether the learner copies the scout, whose turns are then the learner's.
         """
-        claims = {searcher: self._claim(searcher) for searcher in self._searchers if not (follows and searcher == SCOUT)}
+        claims = {
+            searcher: self._claim(searcher) for searcher in self._searchers if not (follows and searcher == SCOUT)
+        }
         whole = sum(claims.values()) + (_IMPROVING if is_improving else 1.0)
         for searcher, claim in claims.items():
             self._credits[searcher] += steps * (claim / whole - (searcher == last))
-        due = [searcher for searcher in claims if self._credits[searcher] >= steps / 2]
+        due = [searcher for searcher in claims if self._credits[searcher] >= max(steps, SHORTEST_TURN) / 2]
         return max(due, key=self._credits.__getitem__, default=SCOUT if follows else LEARNER)
 
     def _claim(self, searcher: str) -> float:

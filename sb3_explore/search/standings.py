@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sb3_explore.search.returns import FEWEST, Returns, gap, good, lead, record_level, tolerance
+from sb3_explore.search.returns import FEWEST, Returns, gap, good, lead, record_level, tamed, tolerance
 from sb3_explore.state.snapshots import Stateful
 
 # Episodes in a player's recent returns, and the fewest that stand for its present policy where a turn has fewer.
@@ -91,7 +91,18 @@ class Standings(Stateful):
         """Whether the first returns are higher than the second, by more than chance and by enough to matter."""
         if gap(first, second) <= errors:
             return False
-        return bool(first.mean() - second.mean() > _WORTHWHILE * (second.mean() - self._origin.mean()))
+        after, before, origin = (tamed(returns).mean() for returns in (first, second, self._origin))
+        return bool(after - before > _WORTHWHILE * (before - origin))
+
+    def is_find(self, returns: np.ndarray, errors: float = _CLEARLY) -> bool:
+        """Whether these returns of the archive's are worth cloning.
+
+        A clone is sure of itself and learns slowly, so it takes the place of an improving learner only for a record.
+        """
+        if not self.is_above(returns, self.present(len(returns)), errors):
+            return False
+        has_stalled = self._turns >= 2 * _GRACE and not self.is_rising
+        return has_stalled or returns.mean() > self.record_level
 
     def has_lost(self, best: np.ndarray) -> bool:
         """Whether the learner has lost much of what it had gained when it earned these returns."""

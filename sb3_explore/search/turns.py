@@ -22,10 +22,12 @@ from sb3_explore.search.feed import CoachedFeed
 from sb3_explore.search.imitation import clone
 from sb3_explore.search.records import Shelf
 from sb3_explore.search.returns import FEWEST
-from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PLAYERS, SCOUT, Shares
+from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PLAYERS, SCOUT, SHORTEST_TURN, Shares
 
-# A turn has at least this many steps, and the archive plans again after so many.
-_SHORTEST_TURN, _PLAN_EVERY = 512, 2048
+# The learner's best weights are those with the highest mean over at least this many episodes.
+_BEST_OF = 32
+# The archive plans again after this many steps.
+_PLAN_EVERY = 2048
 # The share of the archive's episodes that show its best way, and how many of those are kept for cloning.
 _SHOWING, _SHOWN = 0.25, 1024
 # It shows until a further episode would have so few new observations, or for this share of the run so far.
@@ -68,6 +70,11 @@ class Turns(CoachedFeed):
     @property
     def explores(self) -> bool:
         return self._turn.player == SCOUT and self._has_bonus
+
+    @property
+    def wants_scores(self) -> bool:
+        # Until the scout has played, the logs have only the other players' scores to show.
+        return self.explores or not self._shares.steps[SCOUT]
 
     @property
     def is_learners(self) -> bool:
@@ -135,13 +142,14 @@ class Turns(CoachedFeed):
         if turn.player == CHECK:
             closing.judge(returns, self._shares.total)
         elif turn.player == ARCHIVE:
+            # A hint in a few episodes is enough to look closer.
             if (
                 not turn.is_proof
-                and standings.is_above(np.resize(returns, max(FEWEST, len(returns))), present, 1)
                 and len(returns)
+                and standings.is_find(np.resize(returns, max(FEWEST, len(returns))), 1)
             ):
                 return Turn(ARCHIVE, is_proof=True)
-            if standings.is_above(returns, present):
+            if standings.is_find(returns):
                 if standings.follows:
                     standings.part()
                 if standings.lead == 0 and not self._shares.failed_clones:
@@ -159,10 +167,8 @@ class Turns(CoachedFeed):
                 closing.forget_best()
         else:
             standings.note_turn()
-            if standings.has_lost(closing.best_returns):
+            if not standings.follows and standings.has_lost(closing.best_returns):
                 # Rewards may have changed since those weights were measured, so they have to prove themselves again.
-                if standings.follows:
-                    standings.part()
                 give_weights(self._scout, closing.best)
                 return self._proof()
         return self._regular_turn(next_player)
@@ -183,8 +189,8 @@ class Turns(CoachedFeed):
             return Turn(CHECK)
         if self._is_closing:
             return Turn(LEARNER)
-        if player == SCOUT and not standings.follows and self._shares.is_barren(SCOUT):
-            # Where the scout is, there is nothing more to find, so it searches on from where the learner has got to.
+        if player == SCOUT and not standings.follows and self._shares.scout_lags:
+            # The learner is the one at the frontier, so the scout searches on from there.
             give_weights(self._scout, self._model.policy)
             standings.scout.restart()
             self._coach.records.clear()
@@ -217,10 +223,10 @@ class Turns(CoachedFeed):
         if is_first_and_silent and self._has_bonus and not self._standings.follows:
             self._standings.follow()
             return True
-        if turn.episodes < max(FEWEST, self._model.n_envs) or turn.steps < _SHORTEST_TURN:
+        if turn.episodes < max(FEWEST, self._model.n_envs) or turn.steps < SHORTEST_TURN:
             return False
         if turn.player == ARCHIVE and turn.is_proof and turn.steps < _LONGEST_SHOW * self._shares.total:
-            is_find = self._standings.is_above(np.array(turn.returns), self._standings.present(turn.episodes))
+            is_find = self._standings.is_find(np.array(turn.returns))
             return not is_find or self._turns_until_check <= 1 or self._shown.unseen < _COVERED
         return True
 
@@ -280,7 +286,7 @@ class Turns(CoachedFeed):
         turn.returns += scores.tagged_returns.tolist()
         standings.note_returns(scores.returns, scores.ends.size, self.is_learners, turn.player == SCOUT)
         if self.is_learners and self._is_over(turn) and not standings.has_nothing_to_lose:
-            closing.note_returns(self._model.policy, standings.present(turn.episodes))
+            closing.note_returns(self._model.policy, standings.present(max(turn.episodes, _BEST_OF)))
         return rollout
 
     def finish(self, unfinished: Collected | None) -> None:
