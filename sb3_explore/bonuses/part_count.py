@@ -24,7 +24,7 @@ _SAMPLE_BYTES, _IMAGE_TABLE_SIZE = 2**22, 2**17
 _SAMPLE_SIZES = (512, 32_768)
 # The cells are fitted whenever history has doubled, and from then on this often, to no more steps than this.
 _REFIT_EVERY, _FIT_SIZE = 32_768, 4096
-# With more coordinates than this a fit takes as long as a rollout, so the early ones are left out once the sample is full.
+# With more coordinates than this a fit takes as long as a rollout, so a full sample is fitted seldom.
 _WIDE = 2048
 # Rows at a time, so that memory does not grow with a rollout.
 _CHUNK = 1024

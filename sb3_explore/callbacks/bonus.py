@@ -15,7 +15,7 @@ from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.registry import BonusSpec
 from sb3_explore.diagnosis.report import Report
 from sb3_explore.diagnosis.watch import RunWatch
-from sb3_explore.integration.checkpoint import carried_state, detach, is_saved_with, save_with
+from sb3_explore.integration.checkpoint import carried_state, detach, is_saved_with, last_feed, save_with
 from sb3_explore.integration.company import LastInLine, flattened
 from sb3_explore.integration.feeds import Feed, OffPolicyFeed
 from sb3_explore.integration.lasting import can_last
@@ -113,7 +113,7 @@ class BonusCallback(BaseCallback):
         )
         self._watch = RunWatch(self._reward)
         self._served: Any = None
-        self._env: Any = None
+        self._is_running = False
         self._last: LastInLine | None = None
         self._asks_for_lasting = bool(lasting_actions)
 
@@ -183,8 +183,12 @@ class BonusCallback(BaseCallback):
             )
         self._feed = _feed_for(model, reward, self._asks_for_lasting)
         if state is not None and isinstance(self._feed, CoachedFeed):
-            self._feed.take_up(state)
-        self._served, self._env = model, None
+            # The feed of the model's last callback also knows the episodes and the turn that are under way.
+            if (earlier := last_feed(model)) is not None and earlier.pass_to(model, reward):
+                self._feed = earlier
+            else:
+                self._feed.take_up(state)
+        self._served, self._is_new = model, True
 
     def _on_training_start(self) -> None:
         company = self.locals.get("callback")
@@ -192,16 +196,15 @@ class BonusCallback(BaseCallback):
         model, reward = self.model, self._reward
         reward.plan(self.locals["total_timesteps"] - model.num_timesteps)
         self._steps_before = reward.steps
-        continues = self._env is model.env and not self.locals.get("reset_num_timesteps", True)
-        # It is set again at the end, since a run that is interrupted leaves its episodes half recorded.
-        self._env = None
+        continues, self._is_running = self._feed.is_in_position(), True
         self._steps.start(reward.view)
-        self._watch.start(model, continues)
+        self._watch.start(model, continues and not self._is_new)
         self._pending: list[tuple[np.ndarray, np.ndarray]] = []
         self._pieces: list[Collected] = []
         self._feed.start(self.locals, self._steps, continues)
-        if not continues:
+        if self._is_new or not continues:
             reward.start_episodes(model.n_envs)
+        self._is_new = False
         hooks = self._feed.before_rollout, self._note_last, self._end_rollout
         self._last = LastInLine.join(company, *hooks) if self._feed.goes_last else None
         save_with(model, reward, self._feed)
@@ -234,11 +237,12 @@ class BonusCallback(BaseCallback):
             self.logger.record(key, value)
 
     def _on_training_end(self) -> None:
-        if self._env is not None:  # RL Zoo calls this twice
+        if not self._is_running:  # RL Zoo calls this twice
             return
+        self._is_running = False
         self._steps.stop()
         self._feed.finish(self._collect() if self._pending or self._pieces else None)
-        self._env = self.model.env
+        self._feed.note_position()
         if self._last is not None:
             self._last.leave()
         if self._reward.steps > self._steps_before:

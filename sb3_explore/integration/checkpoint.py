@@ -48,6 +48,11 @@ def is_saved_with(model: BaseAlgorithm, reward: IntrinsicReward) -> bool:
     return getattr(getattr(model, _ATTRIBUTE, None), "reward", None) is reward
 
 
+def last_feed(model: BaseAlgorithm) -> Any:
+    """The feed that served the model last, if that was in this process."""
+    return getattr(getattr(model, _ATTRIBUTE, None), "feed", None)
+
+
 def carried_state(model: BaseAlgorithm) -> dict[str, Any] | None:
     """The state that the model was loaded with, or that an earlier callback left on it, in today's format."""
     if not (state := getattr(model, _ATTRIBUTE, None)):

@@ -24,6 +24,21 @@ class Feed(Stateful):
 
     def __init__(self, model: Any, reward: IntrinsicReward) -> None:
         self._model, self._reward = model, reward
+        self._left_at: tuple[Any, Any] = None, None
+
+    def pass_to(self, model: Any, reward: IntrinsicReward) -> bool:
+        """Serve a new callback that has taken up the last one's state, if nothing else has changed. Tells whether."""
+        if is_same := model is self._model and reward.options == self._reward.options:
+            self._reward = reward
+        return is_same
+
+    def note_position(self) -> None:
+        """Remember where the envs are, at the end of a ``learn``."""
+        self._left_at = self._model.env, self._model._last_obs
+
+    def is_in_position(self) -> bool:
+        """Whether the envs are still there: nobody has reset or stepped them, and no run was interrupted since."""
+        return self._left_at[0] is self._model.env and self._left_at[1] is self._model._last_obs
 
     @property
     def explores(self) -> bool:

@@ -25,25 +25,24 @@ class Guests(BaseCallback):
         self._host, self._company, self._log_interval = model, learn["callback"], learn.get("log_interval")
         self._options = {name: learn[name] for name in ("use_masking",) if name in learn}
         self._rollouts = 0
-        #: The model whose rollout it is.
-        self.playing = model
 
-    def play(self, policy: Any, trains: bool, shows_losses: bool) -> bool:
-        """Collect one rollout, from the start of one of the host's. Returns False if a callback asked to stop."""
+    def play(self, policy: Any, trains: bool, shows_losses: bool, is_cut_short: bool) -> bool:
+        """Collect one rollout, from the start of one of the host's. Returns False if it was stopped before its end.
+
+        :param is_cut_short: Stop it with one step to go.
+        """
         host = self._host
+        self._stop_at = host.num_timesteps + (host.n_steps - 1) * host.n_envs if is_cut_short else np.inf
         # A copy for each rollout, since a callback may change the host's settings at any time.
-        self.playing = guest = copy.copy(host)
+        self.model = guest = copy.copy(host)
         for name, value in vars(host).items():
             if callable(value) and callable(getattr(type(host), name, None)):
                 delattr(guest, name)  # a method that was replaced on the host would act on the host
         guest.policy, guest.ep_info_buffer, guest.ep_success_buffer = policy, deque(maxlen=0), deque(maxlen=0)
         guest._logger = host.logger if shows_losses else Logger(None, [])
-        try:
-            if not guest.collect_rollouts(host.env, self, host.rollout_buffer, host.n_steps, **self._options):
-                move_past_step(host, self.locals)
-                return False
-        finally:
-            self.playing = host
+        if not guest.collect_rollouts(host.env, self, host.rollout_buffer, host.n_steps, **self._options):
+            move_past_step(host, self.locals)
+            return False
         for model in (host, guest):
             model._update_current_progress_remaining(host.num_timesteps, host._total_timesteps)
         self._rollouts += 1
@@ -63,18 +62,15 @@ class Guests(BaseCallback):
         self._hand_back()
         self._company.update_locals(locals_ | {"self": self._host, "callback": self._company})
 
-    def on_step(self) -> bool:
-        return self._company.on_step()
-
     def _on_step(self) -> bool:
-        raise NotImplementedError("`on_step` goes straight to the other callbacks.")
+        return self._company.on_step() and self.num_timesteps < self._stop_at
 
     def _on_rollout_end(self) -> None:
         self._hand_back()
         self._company.on_rollout_end()
 
     def _hand_back(self) -> None:
-        guest = vars(self.playing)
+        guest = vars(self.model)
         vars(self._host).update({name: guest[name] for name in _POSITION if name in guest})
 
 
@@ -84,7 +80,7 @@ def move_past_step(model: Any, step: Mapping[str, Any]) -> None:
 
 
 class OwnEpisodes:
-    """Keeps the episodes behind ``rollout/ep_rew_mean`` to the learner's. SB3 would count any that ends in its rollout."""
+    """Keeps ``rollout/ep_rew_mean`` to the learner's episodes. SB3 would count any that ends in its rollout."""
 
     def __init__(self, model: Any) -> None:
         self._model = model

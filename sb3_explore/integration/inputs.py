@@ -22,7 +22,7 @@ class PolicyInputs:
         for key, mean, deviation in self._moments():
             shown, given = _part(observations, key), _part(self._normalizer.old_obs, key)
             # A stack of frames outside VecNormalize holds no raw ones.
-            raw[key] = given.copy() if given.shape == shown.shape else np.float32(shown * deviation + mean)
+            raw[key] = given.copy() if given.shape == shown.shape else (shown * deviation + mean).astype(shown.dtype)
         return raw
 
     def unnormalised(self, rollout: Observations, steps: Sequence[dict[Any, np.ndarray]]) -> Observations:

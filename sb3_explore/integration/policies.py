@@ -74,7 +74,7 @@ def is_recurrent(policy: Any) -> bool:
 
 
 def evaluate(policy: Any, inputs: Observations, actions: np.ndarray, masks: Any) -> tuple[th.Tensor, th.Tensor]:
-    """The values of some steps and the log-probabilities of their actions. To a recurrent policy they are an episode."""
+    """The values of some steps and the log-probabilities of their actions. A recurrent policy reads an episode."""
     chosen = th.as_tensor(actions, device=policy.device)
     is_discrete = isinstance(policy.action_space, spaces.Discrete)
     chosen = chosen.long().flatten() if is_discrete else chosen.float().flatten(1)

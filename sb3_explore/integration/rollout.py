@@ -51,6 +51,7 @@ class RolloutReader:
         normalizer = model.get_vec_normalize_env()
         self._normalizer: Any = normalizer
         self._steps: list[_Step] = []
+        self._last_inputs: list[Observations] = []
         self._raw_inputs = inputs.raw(model._last_obs)
 
     def __len__(self) -> int:
@@ -67,7 +68,7 @@ class RolloutReader:
             if step["infos"][env].get("TimeLimit.truncated", False):
                 terminated[env] = False
                 stored[env] *= abs(stored[env]) < _LARGE_REWARD
-        masks, self._last_inputs = step.get("action_masks"), self._model._last_obs
+        masks, self._last_inputs = step.get("action_masks"), [*self._last_inputs[-1:], self._model._last_obs]
         self._steps.append(
             _Step(self._raw_inputs, step["actions"], masks, rewards, terminated, stored.copy(), stored, unit)
         )
@@ -83,16 +84,17 @@ class RolloutReader:
             # A callback that wrote over a timeout's reward took the bootstrap away, and one that added to it did not.
             rewards = rewards + units[:, None] * np.where(np.abs(replaced) < np.abs(added), replaced, added)
         else:
-            # SB3 stores a step only if no callback stops at it.
-            inputs = map_leaves(lambda rows, last: _with_last(rows[: len(rewards)], last), inputs, self._last_inputs)
+            # SB3 stores a step only if no callback stops at it: a searcher's may be missing, and then the learner's.
+            missing = self._last_inputs[buffer.pos - len(rewards) :]
+            inputs = map_leaves(lambda rows, *steps: _extended(rows[: buffer.pos], steps), inputs, *missing)
         inputs = self._inputs.unnormalised(inputs, raw_inputs)
         return Rollout(
             inputs, np.array(actions), None if masks[0] is None else np.array(masks), rewards, terminated, bootstraps
         )
 
 
-def _with_last(rows: np.ndarray, last: np.ndarray) -> np.ndarray:
-    return np.concatenate([rows[:-1], last.reshape(rows[-1:].shape)])
+def _extended(rows: np.ndarray, steps: tuple[np.ndarray, ...]) -> np.ndarray:
+    return np.concatenate([rows, np.reshape(steps, (len(steps), *rows.shape[1:]))])
 
 
 def replace_rewards(model: Any, rewards: np.ndarray) -> None:

@@ -17,7 +17,7 @@ from sb3_explore.state.snapshots import Stateful
 _COUNTED_CELLS = 2**17
 # Routes to different cells that are planned at a time, and the discount by which they prefer a near one.
 _ROUTES, _NEARNESS = 8, 0.99
-# A random action is held for n steps with a probability in proportion to n^-2 (Dabney et al. 2021), up to a limit.
+# A random action is held for n steps with a probability in proportion to n^-1.7 (Dabney et al. 2021), up to a limit.
 _HOLD_EXPONENT, _LONGEST_HOLD = 1.7, 50
 # After each such action, the chance to leave a known cell by a new route.
 _MOVING_ON = 0.25
@@ -41,7 +41,6 @@ class Archive(Stateful):
         self._action_space, self._rng, self._holds = action_space, rng, holds
         self._choices = None if isinstance(action_space, spaces.Box) else choices(action_space)
         self._grid, self._graph = Grid(space, action_space, rng), Graph(int(np.prod(action_space.shape)))
-        self._waiting: list[tuple[np.ndarray, ...]] = []
         self._tried: list[int] = []
         self._forget()
         self.start_episodes(1)
@@ -53,6 +52,7 @@ class Archive(Stateful):
 
     def start_episodes(self, n_envs: int) -> None:
         """Begin to search in every env, from wherever it is."""
+        self._waiting: list[tuple[np.ndarray, ...]] = []
         #: Whether each env's episode is one that shows.
         self.shows = np.zeros(n_envs, bool)
         self._visits: list[Counter[int]] = [Counter() for _ in range(n_envs)]

@@ -41,7 +41,7 @@ class Closing(Stateful):
         self.forget_best()
         self._checked: Weights | None = None
         self._checked_returns, self._checked_at, self._is_mended = np.zeros(0), 0, False
-        # The weights that the learner had when it was given others at the end of a call, and a checksum of those others.
+        # The learner's weights before it was given others at the end of a call, and a checksum of those others.
         self._aside: Weights | None = None
         self._seal = 0
 

@@ -28,7 +28,7 @@ class Coach(Stateful):
     saved = ("form", "records", "_rng")
 
     def __init__(self, reward: IntrinsicReward) -> None:
-        self._reward, self._rng = reward, reward.random_stream("imitation")
+        self.reward, self._rng = reward, reward.random_stream("imitation")
         self.form, self.records = StandardForm(), Shelf(_RECORDS)
         self._batches_due = 0.0
         #: How far the last self-imitation moved the policy, if the model has a ``target_kl``.
@@ -52,22 +52,22 @@ class Coach(Stateful):
 
     def note_batch(self, batch: Transitions) -> None:
         """Take in steps of a policy that explores."""
-        if self._reward.critic is not None:
-            self._critic_rows.append(flatten(self._reward.view.space, batch.observations))
+        if self.reward.critic is not None:
+            self._critic_rows.append(flatten(self.reward.view.space, batch.observations))
 
     def keep(self, record: Steps) -> None:
         """Take in an episode whose return stands out."""
-        if self._reward.uses("rehearse"):
+        if self.reward.uses("rehearse"):
             self.records.add(without_loops(record))
 
     def pay_task(self, rollout: Rollout) -> None:
         """Put the task's rewards into the full buffer in their standard form."""
-        if self._reward.reshapes_task:
+        if self.reward.reshapes_task:
             replace_rewards(self._model, self._in_units(rollout.rewards, rollout.terminated) + rollout.bootstraps)
 
     def pay_bonus(self, rollout: Rollout, collected: Collected) -> None:
         """Add the bonus to the full buffer: to its advantages if the bonus has a critic, or else to its rewards."""
-        buffer, reward, rows, self._critic_rows = self._model.rollout_buffer, self._reward, self._critic_rows, []
+        buffer, reward, rows, self._critic_rows = self._model.rollout_buffer, self.reward, self._critic_rows, []
         self._batches_due += buffer.rewards.size / _STEPS_PER_BATCH
         self._latest = rollout if getattr(self._model, "target_kl", None) else None
         if reward.critic is None:
@@ -87,14 +87,14 @@ class Coach(Stateful):
             latest = self._latest and Steps(*self._latest[:5])
             own = latest and self.lessons(latest.take((slice(None), env)) for env in range(self._model.n_envs))
             moved = imitate(self._model, policy, self.lessons(self.records), int(steps), own)
-            self.divergence = own and moved
+            self.divergence = None if own is None else moved
 
     def lessons(self, episodes: Iterable[Steps]) -> Lessons:
         """Stored episodes, as a policy would see and value them now."""
         return Lessons(episodes, self._inputs, self._in_units, self.gamma, self._rng)
 
     def _in_units(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
-        if self._reward.reshapes_task:
+        if self.reward.reshapes_task:
             return self.form(rewards, terminated, self.gamma)
         normalizer = self._model.get_vec_normalize_env()
         return rewards if normalizer is None else normalizer.normalize_reward(rewards).astype(np.float64)

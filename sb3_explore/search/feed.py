@@ -1,7 +1,7 @@
 """With a stated weight, the user's own policy learns the task's reward and the bonus. Nobody else plays."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,18 +15,23 @@ from sb3_explore.search.coach import Coach
 from sb3_explore.search.records import Cutter
 from sb3_explore.search.scoring import Scorer, Scores
 from sb3_explore.search.standings import Standings
-from sb3_explore.state.snapshots import restore_attributes
+from sb3_explore.state.snapshots import Names, restore_attributes
 
 
 class CoachedFeed(Feed):
     """Reads an on-policy learner's rollouts into episodes, for the bonus's critic and for self-imitation."""
 
-    saved = ("_coach", "_standings")
+    saved: ClassVar[Names] = ("_coach", "_standings")
     goes_last = True
 
     def __init__(self, model: Any, reward: IntrinsicReward) -> None:
         super().__init__(model, reward)
         self._coach, self._standings = Coach(reward), Standings()
+
+    def pass_to(self, model: Any, reward: IntrinsicReward) -> bool:
+        if is_same := super().pass_to(model, reward):
+            self._coach.reward = reward
+        return is_same
 
     def take_up(self, state: dict[str, Any]) -> None:
         """Go on from an attachment's stored state. Parts that it has none of, or that are not in use, are left out."""

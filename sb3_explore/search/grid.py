@@ -23,7 +23,7 @@ _BETWEEN_LEVELS = 0.05
 
 
 class Grid(Stateful):
-    """Discrete coordinates count by their value, and continuous ones by a coarse grid. Clocks and noise do not count."""
+    """Discrete coordinates count by their value, continuous ones by a coarse grid, and clocks and noise not at all."""
 
     saved = ("_fitted_at", "_kinds", "_origins", "_widths")
 
@@ -63,11 +63,11 @@ class Grid(Stateful):
         kinds, origins, widths, roles, _ = judge_coordinates(
             steps.observations, actions, points, self._coordinates.discrete
         )
-        # What differs between episodes, such as the goal's place, is nothing to explore, but it decides what a step does.
+        # What differs between episodes, such as the goal's place, is nothing to explore, but decides what steps do.
         for column in np.flatnonzero(roles.context) if roles else ():
             is_few = len(np.unique(points[:, column])) <= _LEVELS[1] or self._coordinates.discrete[column]
             kinds[column], widths[column] = EXACT if is_few else TILED, np.ptp(points[:, column]) / CELLS_PER_RANGE
-        # A coordinate that often rests against a wall looks like levels with noise, but it also takes the values between.
+        # A coordinate that often rests against a wall looks like levels with noise, but takes the values between too.
         levels = (points - origins) / np.where(kinds == LEVELS, widths, np.inf)
         between = (np.abs(levels - np.rint(levels)) > 0.25).mean(axis=0) > _BETWEEN_LEVELS
         kinds[between], widths[between] = TILED, np.ptp(points[:, between], axis=0) / CELLS_PER_RANGE

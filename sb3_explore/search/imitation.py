@@ -17,7 +17,7 @@ from sb3_explore.search.records import Steps, joined
 _BATCH_SIZE = 256
 # A recurrent policy's batch is whole episodes, up to this many.
 _BATCH_EPISODES = 4
-# Cloning takes up to this many steps, and ends sooner once the policy would repeat a whole episode with this probability.
+# Cloning takes up to this many steps. It ends once the policy would repeat a whole episode with this probability.
 _CLONING_STEPS, _LIKELY = 800, 0.9
 # Its rate suits SB3's default networks, of about this many weights, and falls with the root of a larger one's size.
 _CLONING_RATE, _USUAL_WEIGHTS = 1e-2, 10_000

@@ -51,7 +51,7 @@ class Cutter:
         self._pieces: list[list[Steps]] = [[] for _ in range(n_envs)]
 
     def cut(self, rollout: Rollout, ends: np.ndarray, wanted: np.ndarray) -> list[tuple[int, int, Steps]]:
-        """The episodes that end where ``wanted`` is true, each with that step and env. Call it once for each rollout."""
+        """The episodes that end where ``wanted`` is true, each with that step and env. It must see every rollout."""
         steps, found = Steps(*rollout[:5]), []
         step_bytes = steps.nbytes // ends.size
         length = int(np.clip(min(_RUNNING_BYTES // len(self._pieces), _SHELF_BYTES) // step_bytes, 16, _MAX_LENGTH))

@@ -11,7 +11,7 @@ _RECENT, _PRESENT = 64, 16
 _CLEARLY, _WORTHWHILE = 3.0, 0.02
 # The share of its gain that a learner must lose to be given its best weights back during the run.
 _MUCH = 0.5
-# The scout's bonus keeps (1 - lead)^4 of its strength, so a few good episodes do not stop the search and half of them do.
+# The scout's bonus keeps (1 - lead)^4 of its strength, so a few good episodes do not stop it, and half do.
 _POWER = 4
 # The learner goes on alone from this lead; or from a lower one that stopped rising, given this many good episodes.
 _WON, _ENOUGH_GOOD = 0.9, 128
@@ -30,7 +30,7 @@ class Standings(Stateful):
         "best_episode",
         "_bar",
         "_origin",
-        "_lowest",
+        "lowest",
         "_good",
         "_turns",
     )
@@ -46,8 +46,8 @@ class Standings(Stateful):
         """Drop every return."""
         self.learner.restart()
         self.scout.restart()
-        #: The highest return of any episode.
-        self.best_episode, self._lowest = -np.inf, np.inf
+        #: The highest and the lowest return of any episode.
+        self.best_episode, self.lowest = -np.inf, np.inf
         # The learner's returns before it began to follow, and its very first ones.
         self._bar, self._origin = np.zeros(0), np.zeros(0)
         self._good = self._turns = 0
@@ -56,7 +56,13 @@ class Standings(Stateful):
     def has_nothing_to_lose(self) -> bool:
         """Whether the learner's recent returns are all as low as any that was ever seen."""
         recent = self.learner.last(_RECENT)
-        return len(recent) > 0 and recent.max() <= self._lowest + tolerance(recent)
+        return len(recent) > 0 and recent.max() <= self.lowest + tolerance(recent)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a learner that follows earns less than before it did."""
+        recent = self.learner.last(_RECENT)
+        return len(recent) > 0 and recent.mean() < self._bar.mean() - tolerance(recent)
 
     @property
     def lead(self) -> float:
@@ -114,14 +120,14 @@ class Standings(Stateful):
     def note_returns(self, returns: np.ndarray, steps: int, is_learners: bool, is_scouts: bool) -> None:
         """Take in the whole episodes of some steps."""
         self.best_episode = float(returns.max(initial=self.best_episode))
-        self._lowest = float(returns.min(initial=self._lowest))
+        self.lowest = float(returns.min(initial=self.lowest))
         if is_scouts:
             self.scout.add(returns, steps)
         if is_learners:
             self.learner.add(returns, steps)
             self._origin = np.concatenate([self._origin, returns])[:_PRESENT]
             if self.follows and len(self._bar) < FEWEST:
-                # The learner follows from the start, and the scout's first episodes are what it would have earned.
+                # Where there are no returns from before the following, the first ones stand for them.
                 self._bar = self.learner.last(_RECENT)
             self._good += int(good(returns, self._bar).sum()) if self.follows and len(returns) else 0
 
@@ -138,10 +144,9 @@ class Standings(Stateful):
 
     def should_part(self) -> bool:
         """Whether a learner that follows would now do as well or better on its own."""
-        if not len(recent := self.learner.last(_RECENT)) or self.has_nothing_to_lose:
+        if self.has_nothing_to_lose and not self.is_behind:
             return False
-        is_behind = recent.mean() < self._bar.mean() - tolerance(recent)
-        return is_behind or self.lead >= _WON or (self._good >= _ENOUGH_GOOD and not self.is_improving)
+        return self.is_behind or self.lead >= _WON or (self._good >= _ENOUGH_GOOD and not self.is_improving)
 
     def part(self) -> None:
         """Let the learner go on alone. The scout's next search is against the returns that it has reached."""

@@ -1,0 +1,183 @@
+"""How the players of a search take a rollout each, and what is kept of it. ``turns.py`` decides who plays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sb3_explore.integration.guest import Guests, OwnEpisodes
+from sb3_explore.integration.policies import StandIn, chooses_freely, copy_of, give_weights, weights_of
+from sb3_explore.integration.rollout import Rollout
+from sb3_explore.integration.steps import RawSteps
+from sb3_explore.observations.transitions import Transitions
+from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
+from sb3_explore.search.archive import Archive
+from sb3_explore.search.closing import Closing
+from sb3_explore.search.feed import CoachedFeed
+from sb3_explore.search.records import Shelf
+from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PLAYERS, SCOUT, Shares
+
+# The archive plans again after this many steps.
+_PLAN_EVERY = 2048
+# The share of the archive's episodes that show its best way, and how many of those are kept for cloning.
+_SHOWING, _SHOWN = 0.25, 1024
+
+
+@dataclass
+class Turn:
+    """Whole rollouts of one player, until they have shown enough whole episodes."""
+
+    player: str
+    #: The turn is to confirm a find: all the archive's episodes show, or the scout has weights that have yet to pay.
+    is_proof: bool = False
+    steps: int = 0
+    episodes: int = 0
+    new_cells: int = 0
+    set_record: bool = False
+    #: The returns of the whole episodes, or in the archive's turn of those that showed.
+    returns: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+
+class Players(CoachedFeed):
+    """The scout and the archive beside the learner, and the turn that is being played."""
+
+    saved = ("_shares", "_archive", "_closing", "_scout_weights", "_last_returns")
+
+    def __init__(self, model: Any, reward: IntrinsicReward) -> None:
+        super().__init__(model, reward)
+        #: Without its bonus, the scout plays only to prove what it was given.
+        self._scout_searches = reward.options.scout is not False
+        has_archive = reward.options.archive is not False and chooses_freely(model.policy)
+        self._shares = Shares([ARCHIVE] * has_archive + [SCOUT] * self._scout_searches)
+        holds = reward.options.lasting_actions is not False
+        self._archive = Archive(reward.view.space, model.action_space, reward.random_stream("archive"), holds)
+        self._closing = Closing(self._standings, self._coach)
+        self._scout, self._shown = copy_of(model.policy), Shelf(_SHOWN)
+        self._last_returns: dict[str, float] = {}
+        self._turn, self._planned_at = Turn(LEARNER), 0
+        #: Whether the learner's episodes are gathered, for the check that is to come.
+        self._gathers = False
+
+    @property
+    def explores(self) -> bool:
+        return self._turn.player == SCOUT and self._scout_searches
+
+    @property
+    def wants_scores(self) -> bool:
+        # Until the scout has played, the logs have only the other players' scores to show.
+        return self.explores or not self._shares.steps[SCOUT]
+
+    @property
+    def is_learners(self) -> bool:
+        return self._turn.player == LEARNER or (self._turn.player == SCOUT and self._standings.follows)
+
+    def start(self, learn: Mapping[str, Any], steps: RawSteps, continues: bool) -> None:
+        super().start(learn, steps, continues)
+        model = self._model
+        self._guests, self._own_episodes, self._steps = Guests(model, learn), OwnEpisodes(model), steps
+        self._closing.resume(model.policy)
+        if self._standings.follows:
+            give_weights(self._scout, model.policy, is_alike=True)
+        if not continues:
+            self._archive.start_episodes(model.n_envs)
+            self._begin(Turn(self._turn.player, self._turn.is_proof))
+
+    def note_step(self, step: Mapping[str, Any]) -> None:
+        dones, player = step["dones"], LEARNER if self.is_learners else self._turn.player
+        whole = self._scorer.note_step(dones, self._archive.shows if player == ARCHIVE else True)
+        for env in dones.nonzero()[0].tolist():
+            step["infos"][env]["explore_player"] = player if whole[env] else "mixed"
+            if player == LEARNER and whole[env]:
+                self._own_episodes.add(step["infos"][env])
+
+    def note_batch(self, batch: Transitions) -> None:
+        super().note_batch(batch)
+        self._archive.note_batch(batch, self._turn.player == ARCHIVE)
+
+    def after_rollout(self, collected: Collected) -> None:
+        rollout = self._read()
+        if self._turn.player in (LEARNER, SCOUT):
+            self._coach.pay_task(rollout)
+        if self.explores:
+            # Until weights that were given to the scout have played an episode, the bonus must not undo them.
+            is_untried = self._turn.is_proof and not len(self._standings.scout)
+            self._reward.need = 0.0 if is_untried else self._standings.need
+            self._coach.pay_bonus(rollout, collected)
+
+    def logs(self) -> dict[str, float]:
+        standings, steps = self._standings, self._shares.steps
+        figures = {f"{player}_share": steps[player] / max(1, self._shares.total) for player in PLAYERS}
+        figures |= {f"{player}_return": value for player, value in self._last_returns.items()}
+        figures |= {"best_return": standings.best_episode, "handovers": standings.handovers}
+        figures |= {"archive_cells": self._archive.n_cells, "scout_lead": standings.lead}
+        if monitored := self._model.ep_info_buffer:
+            figures["extrinsic_return"] = sum(episode["r"] for episode in monitored) / len(monitored)
+        return super().logs() | figures
+
+    def _begin(self, turn: Turn) -> None:
+        player, was_learners, self._turn = self._turn.player, self.is_learners, turn
+        if turn.player != player and not (was_learners and self.is_learners):
+            self._scorer.change_player()
+        if turn.player == ARCHIVE:
+            self._shown.clear()
+            if player != ARCHIVE:
+                self._archive.start_episodes(self._model.n_envs)
+
+    def _play(self, is_cut_short: bool) -> bool:
+        """One rollout of a player other than the learner. Returns False if it was stopped.
+
+        :param is_cut_short: Stop it one step before its end.
+        """
+        player, follows = self._turn.player, self.is_learners
+        if player == ARCHIVE and (not self._turn.steps or self._shares.total >= self._planned_at + _PLAN_EVERY):
+            self._archive.plan(self._coach.gamma)
+            self._planned_at = self._shares.total
+        policy = {
+            SCOUT: self._scout,
+            ARCHIVE: StandIn(self._scout, self._archive_actions),
+            CHECK: StandIn(self._closing.candidate),
+        }[player]
+        if not self._guests.play(policy, trains=player == SCOUT, shows_losses=follows, is_cut_short=is_cut_short):
+            return False
+        if self.explores:
+            self._coach.rehearse(self._scout)
+        if follows:
+            give_weights(self._model.policy, self._scout)
+        return True
+
+    def _archive_actions(self, masks: Any) -> np.ndarray:
+        showing = 1.0 if self._turn.is_proof else _SHOWING * self._coach.has_signal
+        return self._archive.act(self._steps.recorder.observations, self._scorer.at_start, masks, showing)
+
+    def _read(self) -> Rollout:
+        """Take in the steps of the present player's rollout."""
+        turn, standings, (rollout, scores) = self._turn, self._standings, self._score()
+        if scores.voids_earlier:
+            self._closing.forget_best()
+        records = scores.ends & (scores.totals > standings.record_level)
+        shelved = scores.tagged & (turn.player == ARCHIVE or (self.is_learners and self._gathers))
+        for step, env, episode in self._cutter.cut(rollout, scores.ends, records | shelved):
+            if records[step, env]:
+                self._coach.keep(episode)
+            if shelved[step, env]:
+                (self._shown if turn.player == ARCHIVE else self._closing.episodes).add(episode)
+        self._shares.steps[turn.player] += scores.ends.size
+        turn.steps += scores.ends.size
+        turn.episodes += len(scores.tagged_returns if turn.is_proof else scores.returns)
+        turn.new_cells += self._archive.learn(rollout.rewards.ravel())
+        turn.set_record |= bool((records & scores.whole).any())
+        turn.returns = np.concatenate([turn.returns, scores.tagged_returns])
+        standings.note_returns(scores.returns, scores.ends.size, self.is_learners, turn.player == SCOUT)
+        self._own_episodes.show()
+        return rollout
+
+    @property
+    def _scout_weights(self) -> Any:
+        """What is saved of the scout. One that the learner follows has the learner's weights."""
+        return None if self._standings.follows else weights_of(self._scout)
+
+    @_scout_weights.setter
+    def _scout_weights(self, weights: Any) -> None:
+        if weights is not None:
+            give_weights(self._scout, weights)
