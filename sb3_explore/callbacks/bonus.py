@@ -19,7 +19,7 @@ from sb3_explore.integration.checkpoint import carried_state, detach, is_saved_w
 from sb3_explore.integration.company import LastInLine, flattened
 from sb3_explore.integration.feeds import Feed, OffPolicyFeed
 from sb3_explore.integration.lasting import can_last
-from sb3_explore.integration.policies import chooses_freely, is_torch_actor_critic
+from sb3_explore.integration.policies import is_torch_actor_critic
 from sb3_explore.integration.rare_actions import has_discrete_actions
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.steps import RawSteps
@@ -27,6 +27,7 @@ from sb3_explore.integration.value_guard import can_guard
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.rewards.options import SETTINGS_HINT
 from sb3_explore.search.feed import CoachedFeed
+from sb3_explore.search.players import allows_archive
 from sb3_explore.search.turns import Turns
 
 
@@ -184,7 +185,7 @@ class BonusCallback(BaseCallback):
         self._feed = _feed_for(model, reward, self._asks_for_lasting)
         if state is not None and isinstance(self._feed, CoachedFeed):
             # The feed of the model's last callback also knows the episodes and the turn that are under way.
-            if (earlier := last_feed(model)) is not None and earlier.pass_to(model, reward):
+            if type(earlier := last_feed(model)) is type(self._feed) and earlier.pass_to(model, reward):
                 self._feed = earlier
             else:
                 self._feed.take_up(state)
@@ -272,8 +273,8 @@ def _feed_for(model: Any, reward: IntrinsicReward, asks_for_lasting: bool) -> Fe
         (
             "archive",
             options.archive,
-            on_policy and chooses_freely(model.policy),
-            "an on-policy learner whose policy chooses its actions as SB3's do",
+            on_policy and allows_archive(model),
+            "an on-policy learner with bounded actions, whose policy chooses them as SB3's do",
         ),
         ("rehearse", options.rehearse, on_policy, "an on-policy learner"),
         (

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 from sb3_explore.integration.lasting import LastingActions, can_last
@@ -27,8 +28,9 @@ class Feed(Stateful):
         self._left_at: tuple[Any, Any] = None, None
 
     def pass_to(self, model: Any, reward: IntrinsicReward) -> bool:
-        """Serve a new callback that has taken up the last one's state, if nothing else has changed. Tells whether."""
-        if is_same := model is self._model and reward.options == self._reward.options:
+        """Serve a new callback that has taken up the last one's state, with the same players. Tells whether."""
+        players = attrgetter("automatic", "options.scout", "options.archive", "options.lasting_actions")
+        if is_same := model is self._model and players(reward) == players(self._reward):
             self._reward = reward
         return is_same
 

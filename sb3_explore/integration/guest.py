@@ -9,6 +9,8 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
+from sb3_explore.integration.policies import freeze_alike, give_weights
+
 _POSITION = ("num_timesteps", "_last_obs", "_last_episode_starts", "_last_lstm_states")
 
 
@@ -26,10 +28,11 @@ class Guests(BaseCallback):
         self._options = {name: learn[name] for name in ("use_masking",) if name in learn}
         self._rollouts = 0
 
-    def play(self, policy: Any, trains: bool, shows_losses: bool, is_cut_short: bool) -> bool:
+    def play(self, policy: Any, trains: bool, mirrors: bool, is_cut_short: bool) -> bool:
         """Collect one rollout, from the start of one of the host's. Returns False if it was stopped before its end.
 
-        :param is_cut_short: Stop it with one step to go.
+        :param mirrors: The policy is a copy of the host's, which is to end up as if it had made the update itself.
+        :param is_cut_short: Stop the rollout with one step to go.
         """
         host = self._host
         self._stop_at = host.num_timesteps + (host.n_steps - 1) * host.n_envs if is_cut_short else np.inf
@@ -39,7 +42,7 @@ class Guests(BaseCallback):
             if callable(value) and callable(getattr(type(host), name, None)):
                 delattr(guest, name)  # a method that was replaced on the host would act on the host
         guest.policy, guest.ep_info_buffer, guest.ep_success_buffer = policy, deque(maxlen=0), deque(maxlen=0)
-        guest._logger = host.logger if shows_losses else Logger(None, [])
+        guest._logger = host.logger if mirrors else Logger(None, [])
         if not guest.collect_rollouts(host.env, self, host.rollout_buffer, host.n_steps, **self._options):
             move_past_step(host, self.locals)
             return False
@@ -48,8 +51,14 @@ class Guests(BaseCallback):
         self._rollouts += 1
         if self._log_interval and self._rollouts % self._log_interval == 0:
             host.dump_logs()
+        if mirrors:
+            give_weights(policy, host.policy, is_alike=True)  # a callback may have written to them
         if trains:
+            before = dict(vars(guest))
+            freeze_alike(policy, host.policy)
             guest.train()
+        if trains and mirrors:
+            vars(host).update({name: new for name, new in vars(guest).items() if new is not before.get(name)})
         return True
 
     def start_next_rollout(self) -> None:

@@ -57,6 +57,12 @@ def give_weights(policy: Any, source: Any, is_alike: bool = False) -> None:
         policy.optimizer.state.clear()
 
 
+def freeze_alike(policy: Any, source: Any) -> None:
+    """Keep those weights from learning that are frozen in the other policy."""
+    for weights, original in zip(policy.parameters(), source.parameters(), strict=True):
+        weights.requires_grad = original.requires_grad
+
+
 def is_torch_actor_critic(policy: Any) -> bool:
     """SBX's policies, for one, are not: they keep their weights in JAX."""
     return all(hasattr(policy, name) for name in ("evaluate_actions", "predict_values", "optimizer"))

@@ -1,5 +1,6 @@
 """An on-policy learner's rollout buffer: what it holds of the task, and the rewards that take their place."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -46,8 +47,9 @@ class _Step(NamedTuple):
 class RolloutReader:
     """Follows a rollout from the last place among the callbacks, where the others have had their say."""
 
-    def __init__(self, model: OnPolicyAlgorithm, inputs: PolicyInputs) -> None:
-        self._model, self._inputs = model, inputs
+    def __init__(self, model: OnPolicyAlgorithm, inputs: PolicyInputs, replaces: bool) -> None:
+        """:param replaces: Whether the buffer's rewards are going to be replaced."""
+        self._model, self._inputs, self._replaces = model, inputs, replaces
         normalizer = model.get_vec_normalize_env()
         self._normalizer: Any = normalizer
         self._steps: list[_Step] = []
@@ -67,7 +69,7 @@ class RolloutReader:
         for env in dones.nonzero()[0].tolist():
             if step["infos"][env].get("TimeLimit.truncated", False):
                 terminated[env] = False
-                stored[env] *= abs(stored[env]) < _LARGE_REWARD
+                stored[env] *= not self._replaces or abs(stored[env]) < _LARGE_REWARD
         masks, self._last_inputs = step.get("action_masks"), [*self._last_inputs[-1:], self._model._last_obs]
         self._steps.append(
             _Step(self._raw_inputs, step["actions"], masks, rewards, terminated, stored.copy(), stored, unit)
@@ -97,16 +99,32 @@ def _extended(rows: np.ndarray, steps: tuple[np.ndarray, ...]) -> np.ndarray:
     return np.concatenate([rows, np.reshape(steps, (len(steps), *rows.shape[1:]))])
 
 
-def replace_rewards(model: Any, rewards: np.ndarray) -> None:
-    """Put other rewards into the model's full buffer, and have it compute its advantages and returns again."""
+def replace_rewards(model: Any, policy: Any, rewards: np.ndarray) -> None:
+    """Put other rewards into the buffer that this policy has filled, and have it compute its advantages again."""
     buffer, dones, extra = model.rollout_buffer, model._last_episode_starts, ()
     if (states := getattr(model, "_last_lstm_states", None)) is not None:
         extra = states.vf, th.tensor(dones, dtype=th.float32, device=model.device)  # type: ignore[assignment]
+    if _has_other_advantages(buffer):
+        warnings.warn(
+            "A callback has changed the rollout buffer's advantages or returns, which BonusCallback computes again. "
+            "Write to `rollout_buffer.rewards` and call `compute_returns_and_advantage`, or state a `weight`.",
+            stacklevel=2,
+        )
     buffer.rewards[:] = rewards
     # RecurrentPPO and MaskablePPO do not show their last values to a callback.
     with th.no_grad():
-        values = model.policy.predict_values(obs_as_tensor(model._last_obs, model.device), *extra)
+        values = policy.predict_values(obs_as_tensor(model._last_obs, model.device), *extra)
     buffer.compute_returns_and_advantage(last_values=values, dones=dones)
+
+
+def _has_other_advantages(buffer: RolloutBuffer) -> bool:
+    """Whether a buffer that computes SB3's GAE holds something else than that of its rewards."""
+    if type(buffer).compute_returns_and_advantage is not RolloutBuffer.compute_returns_and_advantage:
+        return False
+    later = buffer.gamma * (1 - buffer.episode_starts[1:]) * (buffer.values + buffer.gae_lambda * buffer.advantages)[1:]
+    errors = (buffer.rewards[:-1] + later - buffer.returns[:-1], buffer.returns - buffer.values - buffer.advantages)
+    size = sum(np.abs(each).max() for each in (buffer.returns, buffer.values, buffer.rewards))
+    return any(np.abs(each).max(initial=0) > 1e-4 * size for each in errors)
 
 
 def add_to_rollout(buffer: RolloutBuffer, rewards: np.ndarray) -> None:

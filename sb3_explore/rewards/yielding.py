@@ -11,8 +11,7 @@ _WINDOW = 64
 _POWER = 4
 # A task that only punishes may have nothing to find. After this many steps with its signal, the bonus is down by half.
 _PATIENCE = 1_000_000
-# Chance may keep the share of paid episodes low for ever. This many successes are enough to learn from all the same,
-# and in a smaller world, one for each state is.
+# Chance may keep the share of paid episodes low for ever. This many successes are enough to learn from all the same.
 _MANY_SUCCESSES = 1000
 # The reward is lost after so many episodes without it that this many successes were due.
 _MISSED_SUCCESSES = 10
@@ -54,10 +53,6 @@ class Yielding(Stateful):
         self._recent, self._running[:] = [], False
         self._successes = self._episodes = 0
 
-    def note_states(self, n_states: float) -> None:
-        """Say how many different states have been seen."""
-        self._enough = min(_MANY_SUCCESSES, max(1, n_states))
-
     @property
     def paid_share(self) -> float:
         """p. A running episode counts from its first pay, so that a task with long episodes is heard at once."""
@@ -67,27 +62,12 @@ class Yielding(Stateful):
     @property
     def need(self) -> float:
         """From 1 while successes are scarce, to 0."""
-        return self._scarcity(self._enough)
+        return (self._enough / max(self._enough, self._successes)) ** 2
 
     @property
     def strength(self) -> float:
         """From 1 while the task is silent, to 0."""
         return self._unsolved() * self.need
-
-    @property
-    def doubt(self) -> float:
-        """The strength, however small the world: how far the policy should stay open to other actions."""
-        return self._unsolved() * self._scarcity(_MANY_SUCCESSES)
-
-    @property
-    def stall(self) -> float:
-        """The share of episodes that still fail, counted once successes are many."""
-        return (1 - self.paid_share) * (1 - self._scarcity(_MANY_SUCCESSES))
-
-    @property
-    def leisure(self) -> float:
-        """From 1, to 0 while the learner has successes enough and is still working on them."""
-        return max(self.need, self.paid_share**_POWER)
 
     def update(self, pays: np.ndarray, ends: np.ndarray, has_signal: bool) -> np.ndarray:
         """Take in rows that go through the envs, step after step. Returns whether each one's episode has been paid."""
@@ -101,9 +81,6 @@ class Yielding(Stateful):
 
     def _unsolved(self) -> float:
         return (1 - self.paid_share) ** _POWER / (1 + (self._steps_with_signal / _PATIENCE) ** 2)
-
-    def _scarcity(self, enough: float) -> float:
-        return (enough / max(enough, self._successes)) ** 2
 
     def _count(self, was_paid: bool) -> None:
         self._successes += was_paid

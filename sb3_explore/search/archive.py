@@ -23,7 +23,16 @@ _HOLD_EXPONENT, _LONGEST_HOLD = 1.7, 50
 _MOVING_ON = 0.25
 # A route is given up after this many steps in one cell. It may lead over an edge that was a fluke.
 _PATIENCE = 12
+_UNBOUNDED = 1e9
 _BEST, _RANDOM = -1, -2
+
+
+def can_draw_from(action_space: spaces.Space) -> bool:
+    """Bounds that wide stand for none, and a random action between them would mean nothing."""
+    return (
+        not isinstance(action_space, spaces.Box)
+        or float(np.abs([action_space.low, action_space.high]).max()) < _UNBOUNDED
+    )
 
 
 class Archive(Stateful):
@@ -40,6 +49,8 @@ class Archive(Stateful):
     def __init__(self, space: spaces.Space, action_space: Any, rng: np.random.Generator, holds: bool = True) -> None:
         self._action_space, self._rng, self._holds = action_space, rng, holds
         self._choices = None if isinstance(action_space, spaces.Box) else choices(action_space)
+        if self._choices is None:
+            self._bounds = np.array([action_space.low.ravel(), action_space.high.ravel()], np.float64)
         self._grid, self._graph = Grid(space, action_space, rng), Graph(int(np.prod(action_space.shape)))
         self._tried: list[int] = []
         self._forget()
@@ -55,6 +66,7 @@ class Archive(Stateful):
         self._waiting: list[tuple[np.ndarray, ...]] = []
         #: Whether each env's episode is one that shows.
         self.shows = np.zeros(n_envs, bool)
+        self._states = np.zeros(n_envs, np.uint64)
         self._visits: list[Counter[int]] = [Counter() for _ in range(n_envs)]
         self._route = self._rng.integers(_ROUTES, size=n_envs)
         self._held, self._steps_left = np.zeros((n_envs, int(np.prod(self._action_space.shape)))), np.zeros(n_envs, int)
@@ -95,7 +107,9 @@ class Archive(Stateful):
         :param masks: The actions that each env allows, or None.
         :param showing: The chance that a new episode shows.
         """
-        cells = self._grid(observations)
+        cells, states = self._grid(observations), hash_rows(observations)
+        # What mostly works in a coarse cell may be blocked where the env is now, and would then stay so.
+        is_stuck, self._states = (states == self._states) & (not self._grid.is_exact), states
         for env, (cell, index) in enumerate(zip(cells.tolist(), self._model.find(cells).tolist(), strict=True)):
             mask = None if masks is None else np.ravel(masks[env]) > 0
             if starts[env]:
@@ -103,7 +117,7 @@ class Archive(Stateful):
                 self._take_route(env)
             elif self._route[env] == _RANDOM and self._steps_left[env] <= 0 and self._rng.random() < _MOVING_ON:
                 self._take_route(env)
-            if not self._follow_route(env, index, mask):
+            if is_stuck[env] or not self._follow_route(env, index, mask):
                 self._try_something(env, cell, index, mask)
         return self._held.copy()
 
@@ -116,7 +130,7 @@ class Archive(Stateful):
         move = -1 if self._route[env] == _RANDOM else self._routes[self._route[env], index]
         self._visits[env][index] += self._route[env] >= 0
         if move >= 0 and self._visits[env][index] <= _PATIENCE and self._allows(mask, self._model.actions[move]):
-            self._held[env] = self._model.actions[move]
+            self._held[env], self._steps_left[env] = self._model.actions[move], 0
             return True
         self._route[env] = _BEST if self.shows[env] else _RANDOM
         return False
@@ -148,7 +162,7 @@ class Archive(Stateful):
     def _moves(self, actions: np.ndarray) -> np.ndarray:
         """Continuous actions are alike if each coordinate is in the same third of its range."""
         if self._choices is None:
-            low, high = self._action_space.low.ravel(), self._action_space.high.ravel()
+            low, high = self._bounds
             actions = (3 * (actions - low) / np.maximum(high - low, 1e-8)).clip(0, 2)
         return hash_rows(actions.astype(np.int64))
 
@@ -160,7 +174,7 @@ class Archive(Stateful):
     def _draw(self, known: set[int], mask: np.ndarray | None) -> np.ndarray:
         """A random action that is allowed. One that is not among the known ones goes first."""
         if self._choices is None:
-            low, high = self._action_space.low.ravel(), self._action_space.high.ravel()
+            low, high = self._bounds
             # Half of the draws are at the ends of the range, where most control tasks have their best actions.
             return low + (high - low) * self._rng.uniform(-0.5, 1.5, len(low)).clip(0, 1)
         ranks = self._rng.random(self._choices.sum()) + (0 if mask is None else 2 * mask)

@@ -18,8 +18,9 @@ from sb3_explore.state.snapshots import Stateful
 _MENDS = (50, 400)
 # Checks begin only while earlier ones have taken under the first share of all steps, if one takes under the second.
 _SPENT, _AFFORDABLE = 0.03, 0.1
-# A check speaks for the policy until the run has grown by this factor.
-_VALID = 1.25
+# Rewards may change, so returns count as fresh for this many turns. While the learner's stay as they were, a check
+# holds until the run has grown by this factor.
+_FRESH_TURNS, _VALID = 5, 1.25
 _EPISODES = 256
 
 
@@ -30,7 +31,17 @@ class Closing(Stateful):
     own episodes without their loops, and is checked in turn.
     """
 
-    saved = ("best", "best_returns", "_checked_returns", "_checked_at", "_is_mended", "_aside", "_seal")
+    saved = (
+        "best",
+        "best_returns",
+        "_best_at",
+        "_checked_returns",
+        "_sampled_returns",
+        "_checked_at",
+        "_replaces",
+        "_aside",
+        "_seal",
+    )
 
     def __init__(self, standings: Standings, coach: Coach) -> None:
         self._standings, self._coach = standings, coach
@@ -39,8 +50,11 @@ class Closing(Stateful):
         #: The policy that is to be checked next, if any.
         self.candidate: Any = None
         self.forget_best()
+        # The weights that did best in the last check, their returns, the learner's sampled ones, and when that was.
         self._checked: Weights | None = None
-        self._checked_returns, self._checked_at, self._is_mended = np.zeros(0), 0, False
+        self._checked_returns, self._sampled_returns, self._checked_at = np.zeros(0), np.zeros(0), 0
+        # Whether they are other weights than the learner had.
+        self._replaces = False
         # The learner's weights before it was given others at the end of a call, and a checksum of those others.
         self._aside: Weights | None = None
         self._seal = 0
@@ -48,12 +62,12 @@ class Closing(Stateful):
     def forget_best(self) -> None:
         """Say that the best weights are no better than the learner's after all."""
         self.best: Weights | None = None
-        self.best_returns = np.zeros(0)
+        self.best_returns, self._best_at = np.zeros(0), 0
 
-    def note_returns(self, policy: Any, returns: np.ndarray) -> None:
+    def note_returns(self, policy: Any, returns: np.ndarray, steps: int) -> None:
         """Take in what the learner's policy has just earned."""
         if len(returns) >= FEWEST and (self.best is None or tamed(returns).mean() > self.best_returns.mean()):
-            self.best, self.best_returns = weights_of(policy), tamed(returns)
+            self.best, self.best_returns, self._best_at = weights_of(policy), tamed(returns), steps
 
     def turns_left(self, steps_left: int, turn: int, spent: int, steps: int) -> float:
         """The turns until a check should begin, or infinity if this call of ``learn`` cannot afford one.
@@ -66,45 +80,60 @@ class Closing(Stateful):
         return steps_left / turn - (1 + len(_MENDS))
 
     def begin(self, policy: Any) -> None:
-        """Make the learner's policy the candidate."""
+        """Make the learner's policy the candidate, or first its best weights if it has fallen below them."""
         self.candidate, self._checked, self._mends = copy_of(policy), None, list(_MENDS)
+        self._tries_best = self._has_fallen
+        if self._tries_best:
+            give_weights(self.candidate, self.best)
 
-    def judge(self, returns: np.ndarray, steps: int) -> None:
+    def judge(self, policy: Any, returns: np.ndarray, steps: int) -> None:
         """Take in the candidate's deterministic returns, and mend it if they are below the learner's sampled ones."""
+        sampled = self._standings.present(len(returns))
+        if self._tries_best and gap(returns, sampled) <= 1:
+            self.forget_best()
+            return self.begin(policy)
         if self._checked is None or gap(returns, self._checked_returns) > 1:
-            self._checked, self._is_mended = weights_of(self.candidate), self._checked is not None
-            self._checked_returns, self._checked_at = returns, steps
-        better = [without_loops(episode) for episode in self.episodes if episode.rewards.sum() > returns.min()]
-        if gap(returns, self._standings.present(len(returns))) < -1 and better and self._mends:
-            clone(self.candidate, self._coach.lessons(better), self._mends.pop(0))
+            self._checked, self._replaces = weights_of(self.candidate), self._tries_best or self._checked is not None
+            self._checked_returns, self._sampled_returns, self._checked_at = returns, sampled, steps
+        better = [episode for episode in self.episodes if episode.rewards.sum() > returns.min()]
+        if gap(returns, sampled) < -1 and better and self._mends:
+            clone(self.candidate, self._coach.lessons(map(without_loops, better)), self._mends.pop(0))
         else:
             self.candidate = None
 
-    def finish(self, policy: Any, steps: int) -> None:
-        """Give the learner the checked or the best weights, if they are the safer choice."""
-        if (chosen := self._choice(policy, steps)) is not None:
+    def finish(self, policy: Any, steps: int, turn: int) -> None:
+        """Give the learner the checked or the best weights, if they are the safer choice.
+
+        :param steps: Those of the run so far, and ``turn`` those of a turn.
+        """
+        if (chosen := self._choice(policy, steps, steps - _FRESH_TURNS * turn)) is not None:
             self._aside, self._seal = weights_of(policy), _checksum(chosen)
             give_weights(policy, chosen, is_alike=True)
 
     def resume(self, policy: Any) -> None:
         """Undo ``finish``, so that training in pieces loses nothing, unless the user has changed the weights since."""
         if self._aside is not None and _checksum(present := weights_of(policy)) == self._seal:
-            self._checked = self._checked if self._checked is not None or not self._is_mended else present
+            self._checked = self._checked if self._checked is not None or not self._replaces else present
             give_weights(policy, self._aside, is_alike=True)
         elif self._aside is not None:
             self._checked = None
         self._aside = None
 
-    def _choice(self, policy: Any, steps: int) -> Weights | None:
-        standings, checked = self._standings, self._checked if steps <= _VALID * self._checked_at else None
-        present = standings.present(len(self.best_returns))
-        if standings.is_above(self.best_returns, present):
-            return self.best if checked is None or gap(self.best_returns, self._checked_returns) > 2 else checked
-        if checked is None or gap(present, self._checked_returns) > 2:
+    @property
+    def _has_fallen(self) -> bool:
+        return self._standings.is_above(self.best_returns, self._standings.present(len(self.best_returns)))
+
+    def _choice(self, policy: Any, steps: int, fresh_from: int) -> Weights | None:
+        present = self._standings.present(len(self._sampled_returns))
+        change = gap(present, self._sampled_returns)
+        holds = self._checked_at >= fresh_from or (steps <= _VALID * self._checked_at and abs(change) < 2)
+        if self._checked is None or not holds:
+            return self.best if self._has_fallen and self._best_at >= fresh_from else None
+        if gap(present, self._checked_returns) > 2:
             return None
         # A few more updates can change which discrete action is the likeliest, and bring little once returns are flat.
-        may_flip = not isinstance(policy.action_space, spaces.Box) and not standings.is_rising
-        return checked if self._is_mended or may_flip else None
+        may_flip = not isinstance(policy.action_space, spaces.Box) and not self._standings.is_rising
+        return self._checked if self._replaces or may_flip or change < -2 else None
 
 
 def _checksum(weights: Weights) -> int:

@@ -60,10 +60,11 @@ class Coach(Stateful):
         if self.reward.uses("rehearse"):
             self.records.add(without_loops(record))
 
-    def pay_task(self, rollout: Rollout) -> None:
-        """Put the task's rewards into the full buffer in their standard form."""
+    def pay_task(self, rollout: Rollout, policy: Any) -> None:
+        """Put the task's rewards in their standard form into the buffer that this policy has filled."""
         if self.reward.reshapes_task:
-            replace_rewards(self._model, self._in_units(rollout.rewards, rollout.terminated) + rollout.bootstraps)
+            rewards = self._in_units(rollout.rewards, rollout.terminated) + rollout.bootstraps
+            replace_rewards(self._model, policy, rewards)
 
     def pay_bonus(self, rollout: Rollout, collected: Collected) -> None:
         """Add the bonus to the full buffer: to its advantages if the bonus has a critic, or else to its rewards."""

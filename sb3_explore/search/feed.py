@@ -21,12 +21,13 @@ from sb3_explore.state.snapshots import Names, restore_attributes
 class CoachedFeed(Feed):
     """Reads an on-policy learner's rollouts into episodes, for the bonus's critic and for self-imitation."""
 
-    saved: ClassVar[Names] = ("_coach", "_standings")
+    saved: ClassVar[Names] = ("_coach", "_standings", "_longest")
     goes_last = True
 
     def __init__(self, model: Any, reward: IntrinsicReward) -> None:
         super().__init__(model, reward)
         self._coach, self._standings = Coach(reward), Standings()
+        self._longest = 0
 
     def pass_to(self, model: Any, reward: IntrinsicReward) -> bool:
         if is_same := super().pass_to(model, reward):
@@ -42,10 +43,10 @@ class CoachedFeed(Feed):
 
     def start(self, learn: Mapping[str, Any], steps: RawSteps, continues: bool) -> None:
         model, inputs = self._model, PolicyInputs(self._model)
-        self._reader = RolloutReader(model, inputs)
+        self._reader = RolloutReader(model, inputs, self._reward.reshapes_task)
         self._coach.start(model, steps, inputs)
         if not continues:
-            self._scorer, self._cutter = Scorer(model._last_episode_starts), Cutter(model.n_envs)
+            self._scorer, self._cutter = Scorer(model._last_episode_starts, self._longest), Cutter(model.n_envs)
 
     def before_rollout(self) -> None:
         self._coach.rehearse(self._model.policy)
@@ -69,7 +70,7 @@ class CoachedFeed(Feed):
         standings.follows = True
         standings.note_returns(scores.returns, scores.ends.size, is_learners=True, is_scouts=True)
         self._reward.need = standings.need
-        self._coach.pay_task(rollout)
+        self._coach.pay_task(rollout, self._model.policy)
         self._coach.pay_bonus(rollout, collected)
 
     def finish(self, unfinished: Collected | None) -> None:
@@ -83,6 +84,7 @@ class CoachedFeed(Feed):
     def _score(self) -> tuple[Rollout, Scores]:
         rollout = self._reader.take()
         scores = self._scorer.score(rollout)
+        self._longest = self._scorer.longest
         if scores.voids_earlier:
             self._standings.forget()
         self._coach.form.update(rollout.rewards.ravel(), rollout.terminated.ravel(), self._coach.gamma)

@@ -18,7 +18,7 @@ from sb3_explore.state.snapshots import Stateful
 _FIRST_FIT, _GROWTH = 1024, 4
 _SAMPLE_SIZES, _SAMPLE_BYTES = (512, 2048), 2**21
 # Continuous coordinates share about this many cells over the ranges seen, and each has between these many.
-_CELLS, _LEVELS = 2048, (2, 16)
+_CELLS, _LEVELS = 4096, (2, 24)
 _BETWEEN_LEVELS = 0.05
 
 

@@ -51,7 +51,10 @@ class Lessons:
         """The rows of a batch, in groups that the policy can be shown at once."""
         if not is_recurrent(policy):
             size = len(self.returns)
-            return [self._rng.integers(size, size=_BATCH_SIZE) if size > _BATCH_SIZE else np.arange(size)]
+            # Batch normalisation needs two rows.
+            return [
+                self._rng.integers(size, size=_BATCH_SIZE) if size > _BATCH_SIZE else np.arange(max(size, 2)) % size
+            ]
         episodes = self._rng.permutation(len(self._bounds) - 1)[:_BATCH_EPISODES]
         return [np.arange(*self._bounds[episode : episode + 2]) for episode in episodes]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from sb3_explore.integration.rollout import Rollout
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
-from sb3_explore.search.archive import Archive
+from sb3_explore.search.archive import Archive, can_draw_from
 from sb3_explore.search.closing import Closing
 from sb3_explore.search.feed import CoachedFeed
 from sb3_explore.search.records import Shelf
 from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PLAYERS, SCOUT, Shares
+from sb3_explore.state.snapshots import Names
 
 # The archive plans again after this many steps.
 _PLAN_EVERY = 2048
@@ -31,6 +32,8 @@ class Turn:
     player: str
     #: The turn is to confirm a find: all the archive's episodes show, or the scout has weights that have yet to pay.
     is_proof: bool = False
+    #: Those weights are the learner's best.
+    retries_best: bool = False
     steps: int = 0
     episodes: int = 0
     new_cells: int = 0
@@ -39,23 +42,28 @@ class Turn:
     returns: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
+def allows_archive(model: Any) -> bool:
+    """Whether the env may be given any action that the archive could draw."""
+    return chooses_freely(model.policy) and can_draw_from(model.action_space)
+
+
 class Players(CoachedFeed):
     """The scout and the archive beside the learner, and the turn that is being played."""
 
-    saved = ("_shares", "_archive", "_closing", "_scout_weights", "_last_returns")
+    saved: ClassVar[Names] = ("_shares", "_archive", "_closing", "_scout_weights", "_last_returns", "_stored_turn")
 
     def __init__(self, model: Any, reward: IntrinsicReward) -> None:
         super().__init__(model, reward)
         #: Without its bonus, the scout plays only to prove what it was given.
         self._scout_searches = reward.options.scout is not False
-        has_archive = reward.options.archive is not False and chooses_freely(model.policy)
+        has_archive = reward.options.archive is not False and allows_archive(model)
         self._shares = Shares([ARCHIVE] * has_archive + [SCOUT] * self._scout_searches)
         holds = reward.options.lasting_actions is not False
         self._archive = Archive(reward.view.space, model.action_space, reward.random_stream("archive"), holds)
         self._closing = Closing(self._standings, self._coach)
         self._scout, self._shown = copy_of(model.policy), Shelf(_SHOWN)
         self._last_returns: dict[str, float] = {}
-        self._turn, self._planned_at = Turn(LEARNER), 0
+        self._turn, self._planned_at = Turn(LEARNER), -np.inf
         #: Whether the learner's episodes are gathered, for the check that is to come.
         self._gathers = False
 
@@ -81,7 +89,6 @@ class Players(CoachedFeed):
             give_weights(self._scout, model.policy, is_alike=True)
         if not continues:
             self._archive.start_episodes(model.n_envs)
-            self._begin(Turn(self._turn.player, self._turn.is_proof))
 
     def note_step(self, step: Mapping[str, Any]) -> None:
         dones, player = step["dones"], LEARNER if self.is_learners else self._turn.player
@@ -98,7 +105,7 @@ class Players(CoachedFeed):
     def after_rollout(self, collected: Collected) -> None:
         rollout = self._read()
         if self._turn.player in (LEARNER, SCOUT):
-            self._coach.pay_task(rollout)
+            self._coach.pay_task(rollout, self._model.policy if self._turn.player == LEARNER else self._scout)
         if self.explores:
             # Until weights that were given to the scout have played an episode, the bonus must not undo them.
             is_untried = self._turn.is_proof and not len(self._standings.scout)
@@ -138,7 +145,7 @@ class Players(CoachedFeed):
             ARCHIVE: StandIn(self._scout, self._archive_actions),
             CHECK: StandIn(self._closing.candidate),
         }[player]
-        if not self._guests.play(policy, trains=player == SCOUT, shows_losses=follows, is_cut_short=is_cut_short):
+        if not self._guests.play(policy, trains=player == SCOUT, mirrors=follows, is_cut_short=is_cut_short):
             return False
         if self.explores:
             self._coach.rehearse(self._scout)
@@ -171,6 +178,17 @@ class Players(CoachedFeed):
         standings.note_returns(scores.returns, scores.ends.size, self.is_learners, turn.player == SCOUT)
         self._own_episodes.show()
         return rollout
+
+    @property
+    def _stored_turn(self) -> dict[str, Any]:
+        """What is saved of the turn. The candidate of a check and the episodes that were shown are not."""
+        if self._turn.player == CHECK or (self._turn.player == ARCHIVE and self._turn.is_proof):
+            return vars(Turn(LEARNER) if self._turn.player == CHECK else Turn(ARCHIVE, is_proof=True))
+        return vars(self._turn)
+
+    @_stored_turn.setter
+    def _stored_turn(self, turn: dict[str, Any]) -> None:
+        self._turn = Turn(**turn)
 
     @property
     def _scout_weights(self) -> Any:

@@ -33,13 +33,16 @@ class Scorer:
     Short episodes end first, so a return is held back until all the player's episodes that began no later have ended.
     """
 
-    def __init__(self, at_start: np.ndarray) -> None:
-        """:param at_start: Whether each env is at the start of an episode."""
+    def __init__(self, at_start: np.ndarray, longest: int = 0) -> None:
+        """
+        :param at_start: Whether each env is at the start of an episode.
+        :param longest: The length of the longest episode that has ended so far.
+        """
         self._tracker = EpisodeTracker(len(at_start))
         #: Whether each env's next step is the first of an episode.
         self.at_start = at_start.astype(bool)
         self._time, self._ages, self._began = 0, np.zeros(len(at_start), int), np.zeros(len(at_start), int)
-        self._longest, self._voids_earlier = 0, False
+        self.longest, self._voids_earlier = longest, False
         self._steps: list[tuple[np.ndarray, ...]] = []
         self.change_player()
 
@@ -54,10 +57,10 @@ class Scorer:
         self._time += 1
         self._ages += 1
         if dones.any():
-            if not self._longest and self._ages.max() > _LONG:
+            if not self.longest and self._ages.max() > _LONG:
                 self._voids_earlier, self._is_whole[:] = True, False
-            self._longest, self._ages[dones] = max(self._longest, int(self._ages[dones].max())), 0
-        self.at_start = ends = self._ages % max(_LONG, 2 * self._longest) == 0
+            self.longest, self._ages[dones] = max(self.longest, int(self._ages[dones].max())), 0
+        self.at_start = ends = self._ages % max(_LONG, 2 * self.longest) == 0
         self._steps.append((ends, whole := ends & self._is_whole, whole & tags, self._began))
         self._is_whole, self._began = self._is_whole | ends, np.where(ends, self._time, self._began)
         return whole

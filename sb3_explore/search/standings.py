@@ -40,14 +40,16 @@ class Standings(Stateful):
         #: Whether the learner copies the scout's weights after each of its updates.
         self.follows = False
         self.handovers = 0
+        #: The lowest return of any episode.
+        self.lowest = np.inf
         self.forget()
 
     def forget(self) -> None:
         """Drop every return."""
         self.learner.restart()
         self.scout.restart()
-        #: The highest and the lowest return of any episode.
-        self.best_episode, self.lowest = -np.inf, np.inf
+        #: The highest return of any episode.
+        self.best_episode, self.lowest = -np.inf, np.inf if np.isfinite(self.lowest) else self.lowest
         # The learner's returns before it began to follow, and its very first ones.
         self._bar, self._origin = np.zeros(0), np.zeros(0)
         self._good = self._turns = 0
@@ -113,7 +115,7 @@ class Standings(Stateful):
     def has_lost(self, best: np.ndarray) -> bool:
         """Whether the learner has lost much of what it had gained when it earned these returns."""
         present = self.present(len(best))
-        if min(gap(best, present), gap(best, self._origin)) <= _CLEARLY:
+        if gap(best, present) <= _CLEARLY:
             return False
         return bool(best.mean() - present.mean() > _MUCH * (best.mean() - self._origin.mean()))
 

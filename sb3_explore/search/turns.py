@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from sb3_explore.integration.guest import move_past_step
-from sb3_explore.integration.policies import Weights, give_weights, weights_of
+from sb3_explore.integration.policies import Weights, freeze_alike, give_weights, weights_of
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.search.imitation import clone
 from sb3_explore.search.players import Players, Turn
+from sb3_explore.search.records import without_loops
 from sb3_explore.search.returns import FEWEST
 from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, SCOUT, SHORTEST_TURN
 
@@ -30,6 +31,8 @@ _GATHERED_TURNS = 4
 class Turns(Players):
     """Lets the searchers play at the start of the learner's rollouts, and decides what follows from each turn."""
 
+    saved = ("_turn_lengths",)
+
     def __init__(self, model: Any, reward: IntrinsicReward) -> None:
         super().__init__(model, reward)
         # A model that comes trained may earn the same in every episode because it has solved the task.
@@ -41,7 +44,7 @@ class Turns(Players):
     def start(self, learn: Mapping[str, Any], steps: RawSteps, continues: bool) -> None:
         super().start(learn, steps, continues)
         self._is_busy = self._is_closing = self._must_stop = False
-        self._is_piece, self._is_one_rollout = continues, self._steps_left <= self._rollout_size
+        self._is_piece, self._is_one_rollout = self._shares.total > 0, self._steps_left <= self._rollout_size
 
     def before_rollout(self) -> None:
         """The learner is about to collect a rollout. First let the others play, for as long as it is their turn."""
@@ -71,7 +74,8 @@ class Turns(Players):
         standings = self._standings
         if self.is_learners and self._is_over(self._turn) and not standings.has_nothing_to_lose:
             # These are still the weights that have played: the update is yet to come.
-            self._closing.note_returns(self._model.policy, standings.present(max(self._turn.episodes, _BEST_OF)))
+            returns = standings.present(max(self._turn.episodes, _BEST_OF))
+            self._closing.note_returns(self._model.policy, returns, self._shares.total)
 
     def note_last(self, step: Mapping[str, Any]) -> bool:
         super().note_last(step)
@@ -86,14 +90,15 @@ class Turns(Players):
             # The learner's own last update had nothing but its critic's error to go by.
             give_weights(self._model.policy, self._scout)
         elif self._steps_left <= 0:
-            self._closing.finish(self._model.policy, self._shares.total)
+            self._closing.finish(self._model.policy, self._shares.total, max(self._turn_lengths.values(), default=0))
 
     def _is_over(self, turn: Turn) -> bool:
         if turn.episodes < max(FEWEST, self._model.n_envs) or turn.steps < SHORTEST_TURN:
             return False
         if turn.player == ARCHIVE and turn.is_proof and turn.steps < _LONGEST_SHOW * self._shares.total:
             is_find = self._standings.is_find(turn.returns)
-            return not is_find or self._turns_until_check <= 1 or self._shown.unseen < _COVERED
+            is_due = turn.steps % SHORTEST_TURN < self._rollout_size
+            return not is_find or self._turns_until_check <= 1 or (is_due and self._shown.unseen < _COVERED)
         return True
 
     def _after(self, turn: Turn) -> Turn:
@@ -104,7 +109,7 @@ class Turns(Players):
             self._turn_lengths[turn.player] = turn.steps
         due, urgent = self._settle(turn), None
         if turn.player == CHECK:
-            self._closing.judge(turn.returns, self._shares.total)
+            self._closing.judge(self._model.policy, turn.returns, self._shares.total)
         elif turn.player == ARCHIVE:
             urgent = self._after_archive(turn)
         elif self.is_learners:
@@ -125,7 +130,8 @@ class Turns(Players):
             standings.part()
         if standings.lead == 0 and not self._shares.failed_clones:
             give_weights(self._scout, self._model.policy)
-        clone(self._scout, self._coach.lessons(self._shown))
+        freeze_alike(self._scout, self._model.policy)
+        clone(self._scout, self._coach.lessons(map(without_loops, self._shown)))
         self._shares.failed_clones += 1  # until the scout shows otherwise
         return self._proof()
 
@@ -135,7 +141,7 @@ class Turns(Players):
         if self._standings.follows or not self._standings.has_lost(self._closing.best_returns):
             return None
         give_weights(self._scout, self._closing.best)
-        return self._proof()
+        return self._proof(retries_best=True)
 
     def _hands_over(self, turn: Turn) -> bool:
         """Give the learner the weights of a scout that has earned more."""
@@ -144,7 +150,7 @@ class Turns(Players):
             standings.follow(turn.returns)
             give_weights(self._model.policy, self._scout)
             self._shares.failed_clones, self._before_following = 0, None
-        elif turn.is_proof:
+        elif turn.retries_best:
             self._closing.forget_best()
         return is_ahead
 
@@ -160,6 +166,7 @@ class Turns(Players):
         elif not standings.follows and self._scout_searches and standings.has_nothing_to_lose:
             standings.follow()
             due, self._before_following = SCOUT, weights_of(policy)
+            give_weights(policy, self._scout)
         if not self._is_closing and closing.candidate is None and self._turns_until_check <= 0:
             self._is_closing = True
             closing.begin(policy)
@@ -174,9 +181,9 @@ class Turns(Players):
             self._coach.records.clear()
         return Turn(due)
 
-    def _proof(self) -> Turn:
+    def _proof(self, retries_best: bool = False) -> Turn:
         self._standings.scout.restart()
-        return Turn(SCOUT, is_proof=True)
+        return Turn(SCOUT, is_proof=True, retries_best=retries_best)
 
     def _settle(self, turn: Turn) -> str:
         """Book a turn's steps and finds. Returns the player who is due."""

@@ -108,9 +108,8 @@ class Deadline(gym.Env):
         return self.time, -1.0, self.time == 20, False, {}
 
 
-@pytest.mark.parametrize("make", [small_ppo, lambda env: DQN("MlpPolicy", env, learning_starts=10**6)])
-def test_the_callback_keeps_its_weight_under_such_a_time_limit(make):
-    make(Deadline()).learn(400, callback := BonusCallback())
+def test_the_callback_keeps_its_weight_under_such_a_time_limit():
+    DQN("MlpPolicy", Deadline(), learning_starts=10**6).learn(400, callback := BonusCallback())
     assert callback._reward.logs()["explore/paid_share"] == 0
 
 

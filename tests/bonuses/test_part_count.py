@@ -157,3 +157,19 @@ def test_stacks_of_colour_frames_run():
     model = small_ppo(RandomEnv(spaces.Box(0, 255, (4, 84, 84, 3), np.uint8)))
     model.learn(32, callback := BonusCallback())
     assert callback.bonus.novelty(model._last_obs) > 0
+
+
+@pytest.mark.parametrize("length", [12, 20, 100])
+def test_every_clock_in_a_stack_of_frames_is_left_out(length):
+    rng, n_episodes = np.random.default_rng(0), 4000 // length
+    actions = rng.integers(2, size=(n_episodes, length))
+    places = np.pad(2 * actions - 1, [(0, 0), (1, 0)]).cumsum(axis=1)
+    frames = np.stack([places, np.broadcast_to(np.linspace(1, 0, length + 1), places.shape)], axis=2)
+    # As in VecFrameStack, the frames before an episode's first are zeros.
+    padded = np.pad(frames, [(0, 0), (3, 0), (0, 0)]).astype(np.float32)
+    stacks = np.concatenate([padded[:, age : age + length + 1] for age in range(4)], axis=2)
+    before, after, never = stacks[:, :-1].reshape(-1, 8), stacks[:, 1:].reshape(-1, 8), np.zeros(actions.size, bool)
+    (bonus := attached("part_count", spaces.Box(-99, 99, (8,)))).update(
+        Transitions(before, actions.ravel(), after, never, never)
+    )
+    assert bonus.ignored() == [1, 3, 5, 7]

@@ -102,22 +102,18 @@ def play(yielding, episodes, every):
     yielding.update(np.arange(episodes) % every == every - 1, np.ones(episodes, bool), has_signal=False)
 
 
-@pytest.mark.parametrize(("n_states", "enough"), [(20, 20), (10**6, 1000), (np.inf, 1000)])
-def test_the_bonus_yields_to_many_successes_however_low_their_share(n_states, enough):
-    (yielding := Yielding()).note_states(n_states)
-    play(yielding, 32 * enough, every=32)
+def test_the_bonus_yields_to_many_successes_however_low_their_share():
+    play(yielding := Yielding(), 32 * 1000, every=32)
     assert yielding.strength == (31 / 32) ** 4
-    play(yielding, 3 * 32 * enough, every=32)
-    assert (yielding.strength, yielding.leisure) == pytest.approx(((31 / 32) ** 4 / 16, 1 / 16))
-    assert yielding.doubt == pytest.approx((31 / 32) ** 4 / (16 if enough == 1000 else 1))
+    play(yielding, 3 * 32 * 1000, every=32)
+    assert yielding.strength == pytest.approx((31 / 32) ** 4 / 16)
 
 
 @pytest.mark.parametrize(("every", "chance", "loss"), [(1, 63, 64), (100, 900, 1100)])
 def test_successes_stop_counting_after_a_gap_that_chance_does_not_explain(every, chance, loss):
-    (yielding := Yielding()).note_states(10)
-    play(yielding, 100 * every, every)
+    play(yielding := Yielding(), 2000 * every, every)
     play(yielding, chance, every=10**6)
-    assert yielding.need == pytest.approx(0.01)
+    assert yielding.need == pytest.approx(0.25)
     play(yielding, loss - chance, every=10**6)
     assert yielding.strength == 1
 

@@ -66,7 +66,9 @@ class Rollouts(BaseCallback):
 def test_weight_zero_changes_no_bit_and_the_default_weight_does(algorithm):
     plain = make_model(algorithm).learn(96)
     assert same_weights(plain, make_model(algorithm).learn(96, BonusCallback("ngu", 0, small_settings("ngu"))))
-    assert not same_weights(plain, make_model(algorithm).learn(96, BonusCallback()))
+    # On a task without rewards, nothing differs until the scout plays.
+    steps = 1024 if algorithm is MaskablePPO else 96
+    assert not same_weights(make_model(algorithm).learn(steps), make_model(algorithm).learn(steps, BonusCallback()))
 
 
 @pytest.mark.parametrize("algorithm", [PPO, A2C, DQN, SAC, TD3])

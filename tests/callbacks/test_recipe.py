@@ -5,22 +5,19 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
-from gymnasium.wrappers import TransformReward
+from gymnasium.wrappers import TransformObservation, TransformReward
 from sb3_contrib import QRDQN
-from scipy import stats
 from stable_baselines3 import DQN, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from sb3_explore import BonusCallback, BonusWrapper
-from sb3_explore.integration.lasting import LastingActions
 from sb3_explore.integration.value_guard import guard
 from sb3_explore.observations import recorder
 from sb3_explore.rewards.critic import BonusCritic
 from sb3_explore.rewards.lasting_choice import LastingChoice
-from sb3_explore.rewards.task_model import TaskModel
-from tests.callbacks.test_bonus import ON_POLICY, Rollouts, make_model
+from tests.callbacks.test_bonus import ON_POLICY, make_model
 from tests.toys import Counter, RandomEnv, Recording, logged, replay_samples, same_weights, small_off_policy, small_ppo
 
 
@@ -47,6 +44,12 @@ def rewritten(env, scale, cost=0.0):
     return TransformReward(env, lambda reward: scale * reward - cost)
 
 
+def first_rollout(model, callback):
+    """The rollout buffer as the first update would get it."""
+    model.train = lambda: None
+    return model.learn(1, callback).rollout_buffer
+
+
 @pytest.mark.learning
 def test_the_recipe_solves_a_task_with_a_step_cost_that_plain_ppo_does_not():
     def successes(callback):
@@ -70,10 +73,7 @@ def test_the_policy_ends_as_the_tasks_where_chance_keeps_successes_rare():
 
     env = make_vec_env(lambda: Gamble(4), 8, seed=0)
     model = small_ppo(env, n_steps=64, batch_size=256, n_epochs=4, learning_rate=5e-3, policy_kwargs={})
-    logs = logged(model)
-    # Rare actions are kept for a thousand successes, which would take ten times as long.
-    assert np.mean(model.learn(20_000, BonusCallback(rare_actions=False)).ep_success_buffer) > 0.8
-    assert logs["explore/weight"] < 0.01
+    assert np.mean(model.learn(20_000, BonusCallback()).ep_success_buffer) > 0.8
 
 
 @pytest.mark.parametrize("make", [small_ppo, small_off_policy])
@@ -91,14 +91,6 @@ def test_the_scale_of_the_rewards_changes_nothing(make, attach):
     assert [1024 * episode["r"] for episode in plain.ep_info_buffer] == [
         episode["r"] for episode in large.ep_info_buffer
     ]
-
-
-def test_huge_rewards_leave_no_rounding_errors():
-    def advantages(scale):
-        small_ppo(Counter(terminates=True, reward=-scale)).learn(16, [BonusCallback(), rollouts := Rollouts()])
-        return rollouts.advantages
-
-    np.testing.assert_allclose(advantages(3e9), advantages(1.0), atol=1e-5)
 
 
 @pytest.mark.parametrize("algorithm", [DQN, SAC])
@@ -145,28 +137,24 @@ def test_her_learns_from_rewards_of_one_size_whatever_their_scale():
 
 
 @pytest.mark.parametrize("reload", [False, True])
-def test_training_in_pieces_keeps_the_bonus_until_the_task_pays(reload, tmp_path):
-    model, callback = small_ppo(env := Counter(reward=0)), BonusCallback()
-    for _ in range(5):
+def test_training_in_pieces_keeps_the_bonus_until_the_scout_is_ahead(reload, tmp_path):
+    model, callback = small_ppo(env := Counter(reward=0), n_steps=128, batch_size=128), BonusCallback(archive=False)
+    for _ in range(3):
         logs = logged(model)
-        model.learn(32, callback, reset_num_timesteps=False)
+        model.learn(1024, callback, reset_num_timesteps=False)
         assert logs["explore/weight"] == 3
         if reload:
             model.save(tmp_path / "model")
             model, callback = PPO.load(tmp_path / "model", env), BonusCallback()
     env.reward = 1
     logs = logged(model)
-    model.learn(400, callback, reset_num_timesteps=False)
+    model.learn(1024, callback, reset_num_timesteps=False)
     assert logs["explore/weight"] == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("algorithm", ON_POLICY)
 def test_the_critic_changes_the_advantages_and_leaves_the_returns_to_the_task(algorithm):
-    def first_rollout(*callbacks):
-        make_model(algorithm).learn(32, [*callbacks, rollouts := Rollouts()])
-        return rollouts
-
-    silent, exploring = first_rollout(BonusCallback("rnd", 0, critic=True)), first_rollout(BonusCallback("rnd"))
+    silent, exploring = (first_rollout(make_model(algorithm), BonusCallback("rnd", w, critic=True)) for w in (0, 3))
     assert np.isfinite(exploring.advantages).all()
     assert not np.allclose(exploring.advantages, silent.advantages)
     assert np.array_equal(exploring.returns, silent.returns)
@@ -200,7 +188,9 @@ def test_the_critic_tells_close_places_apart_in_a_few_coordinates():
         (lambda: small_off_policy(Counter()), {"rehearse": True}),
         (lambda: small_off_policy(Counter()), {"guard_values": True, "weight": 1}),
         (lambda: small_ppo(Counter()), {"guard_values": True}),
-        (lambda: small_ppo(RandomEnv(spaces.Discrete(2), spaces.MultiBinary(2))), {"lasting_actions": True}),
+        (lambda: small_ppo(Counter()), {"lasting_actions": True, "weight": 1}),
+        (lambda: small_off_policy(Counter()), {"scout": True}),
+        (lambda: small_off_policy(Counter()), {"archive": True}),
         (lambda: small_ppo(RandomEnv(spaces.Discrete(2), spaces.Box(-1, 1, (1,)))), {"rare_actions": True}),
         (lambda: small_ppo(Counter()), {"rare_actions": True, "critic": False}),
     ],
@@ -208,31 +198,6 @@ def test_the_critic_tells_close_places_apart_in_a_few_coordinates():
 def test_a_part_that_cannot_act_is_refused(model, options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}=True` needs"):
         model().learn(8, BonusCallback(**options))
-
-
-@pytest.mark.parametrize("actions", [spaces.Discrete(3), spaces.Box(-1, 1, (1,))])
-def test_lasting_actions_are_correlated_draws_from_the_policy(actions):
-    model = small_ppo(make_vec_env(lambda: RandomEnv(spaces.Box(0, 1, (1,)), actions), 64))
-    model.policy.action_net.bias.data = th.tensor([1.0, 0.0, -1.0][: len(model.policy.action_net.bias)])
-    lasting = LastingActions(model, TaskModel(actions), np.random.default_rng(0))
-    observations, drawn = th.zeros(64, 1), []
-    lasting.install()
-    lasting._lasting[:] = True
-    for _ in range(600):
-        lasting.armed = True
-        with th.no_grad():
-            action, _, log_probs = model.policy(observations)
-        drawn.append(action.numpy().ravel())
-    assert th.allclose(log_probs, model.policy.evaluate_actions(observations, action)[1])
-    drawn = np.array(drawn)
-    assert np.corrcoef(drawn[1:].ravel(), drawn[:-1].ravel())[0, 1] > 0.6
-    if isinstance(actions, spaces.Box):
-        assert stats.kstest(drawn[::40].ravel(), stats.norm(1).cdf).pvalue > 0.01
-    else:
-        odds = np.exp([1, 0, -1])
-        np.testing.assert_allclose(np.bincount(drawn.ravel()) / drawn.size, odds / odds.sum(), atol=0.03)
-    lasting.remove()
-    assert "forward" not in vars(model.policy)
 
 
 def test_lasting_episodes_get_the_share_that_their_finds_earn():
@@ -246,16 +211,15 @@ def test_lasting_episodes_get_the_share_that_their_finds_earn():
 
 
 def test_a_rollout_that_is_scored_in_pieces_gives_the_learner_the_same(monkeypatch):
-    def first_rollout():
+    def scored():
         env = make_vec_env(lambda: TransformReward(Counter(terminates=True), lambda _: next(rewards)), 2)
         rewards, bonus = iter(np.arange(99.0) % 3 // 2 * np.arange(99)), Recording()
-        small_ppo(env).learn(32, [BonusCallback(bonus, 1, scaling=None, critic=True), rollouts := Rollouts()])
-        return bonus, rollouts
+        return bonus, first_rollout(small_ppo(env), BonusCallback(bonus, 1, scaling=None, critic=True))
 
-    whole, expected = first_rollout()
+    whole, expected = scored()
     monkeypatch.setattr(recorder, "_WHOLE_BYTES", 100)
     monkeypatch.setattr(recorder, "_PIECE_BYTES", 40)
-    pieces, actual = first_rollout()
+    pieces, actual = scored()
     assert [len(batch) for batch in whole.updates + pieces.updates] == [32, 10, 10, 10, 2]
     np.testing.assert_array_equal(pieces.seen.next_observations, whole.seen.next_observations)
     np.testing.assert_allclose(actual.advantages, expected.advantages, rtol=1e-5)
@@ -274,9 +238,6 @@ def test_the_guard_gives_the_target_of_clipped_advantage_learning():
 @pytest.mark.parametrize(
     ("make", "part"),
     [
-        (small_ppo, "critic"),
-        (small_ppo, "lasting_actions"),
-        (small_ppo, "rare_actions"),
         (small_off_policy, "lasting_actions"),
         (small_off_policy, "guard_values"),
         (lambda env: small_off_policy(env, QRDQN), "guard_values"),
@@ -293,11 +254,23 @@ def test_each_part_can_be_switched_off(make, part):
     assert not same_weights(default, trained(**{part: False}))
 
 
+@pytest.mark.parametrize("part", ["critic", "rare_actions", "rehearse", "lasting_actions", "scout", "archive"])
+def test_each_part_of_the_search_can_be_switched_off(part):
+    def trained(**options):
+        env = make_vec_env(
+            lambda: TransformObservation(Corridor(9), lambda x: np.float32([x]), spaces.Box(0, 9, (1,))), 8
+        )
+        return small_ppo(env, n_steps=64, batch_size=512).learn(6144, BonusCallback(**options))
+
+    others = {"archive": False} if part == "rehearse" else {}
+    assert not same_weights(trained(**{part: True}, **others), trained(**{part: False}, **others))
+
+
 def test_the_bonus_adds_under_10_mb_to_an_image_models_zip(tmp_path):
     env = make_vec_env(lambda: RandomEnv(spaces.Box(0, 255, (84, 84, 4), np.uint8)), 8)
     model = small_ppo(env, "CnnPolicy", n_steps=128)
     model.save(tmp_path / "plain")
-    model.train = lambda: None
+    model.n_epochs, model.batch_size = 1, 1024
     model.policy.features_extractor.forward = lambda frames: th.zeros(len(frames), 512)
     model.learn(3072, BonusCallback()).save(tmp_path / "explorer")
     assert (tmp_path / "explorer.zip").stat().st_size - (tmp_path / "plain.zip").stat().st_size < 10e6

@@ -34,7 +34,7 @@ def run(steps=40_000, *, success=lambda progress: 0, ground="grows", bonus=0.01,
         offered = task * options.get("shown", 1)
         scores = np.ones(size) if ground == "noise" else rng.random(size)
         stated = options.get("stated", False)
-        record.add(Collection(batch, task, offered, offered, scores, bonus * scores, bonus, False, stated))
+        record.add(Collection(batch, task, offered, offered, scores, bonus * scores, bonus, False, stated, False))
     record.digest()
     return record
 

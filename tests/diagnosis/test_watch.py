@@ -86,7 +86,7 @@ def test_a_short_run_is_reported_but_not_judged():
 
 def test_the_bonus_has_the_whole_say_until_the_task_speaks():
     silent, rewarded = BonusCallback(), BonusCallback()
-    idle_ppo(Room).learn(1024, silent)
+    idle_ppo(Room).learn(4096, silent)
     idle_ppo(lambda: Room(size=3, goal=(0, 0))).learn(1024, rewarded)
     assert silent.report().facts["The bonus's share"].startswith("100%")
     assert int(rewarded.report().facts["The bonus's share"].split("%")[0]) < 30

@@ -1,0 +1,105 @@
+"""The policy with which a run ends."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+
+from sb3_explore import BonusCallback
+from tests.search.tasks import Decoy, learner, succeeds
+from tests.toys import same_weights
+
+ALONE = {"scout": False, "archive": False}
+
+
+class Wall(gym.Env):
+    """Action 1 goes on, and action 0 bumps into a wall at no cost."""
+
+    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.place, self.time = self.place + int(action), self.time + 1
+        goal = self.place == 3
+        return self.place, goal - 0.01, goal, self.time == 30, {"is_success": goal}
+
+
+def bumping():
+    model = learner(Wall, learning_rate=0.0)
+    model.policy.action_net.bias.data[0] = 0.5
+    return model
+
+
+def test_a_policy_whose_likeliest_action_is_a_bump_is_mended():
+    assert not succeeds(bumping().learn(8192), Wall())
+    assert succeeds(bumping().learn(8192, BonusCallback(**ALONE)), Wall())
+
+
+@pytest.mark.parametrize("reload", [False, True])
+def test_the_next_piece_goes_on_from_the_learners_own_weights(reload, tmp_path):
+    model = bumping().learn(8192, BonusCallback(**ALONE))
+    if reload:
+        model.save(tmp_path / "model")
+        model = type(model).load(tmp_path / "model", model.env)
+
+    class Look(BaseCallback):
+        def _on_step(self):
+            assert same_weights(self.model, bumping())
+            return self.n_calls < 2
+
+    model.learn(512, [BonusCallback(), look := Look()], reset_num_timesteps=False)
+    assert look.n_calls == 2
+
+
+def test_weights_that_the_user_has_set_between_pieces_are_kept():
+    model = bumping().learn(8192, BonusCallback(**ALONE))
+    model.policy.action_net.bias.data[1] = 7
+    model.learn(512, BonusCallback(), reset_num_timesteps=False)
+    assert model.policy.action_net.bias[1] == 7
+
+
+class At(BaseCallback):
+    def __init__(self, step, act):
+        super().__init__()
+        self.step, self.act = step, act
+
+    def _on_step(self):
+        if self.num_timesteps == self.step:
+            self.act(self.model)
+        return True
+
+
+@pytest.mark.parametrize("step", [7168, 11_272])
+def test_a_learner_that_collapses_ends_with_what_it_had(step):
+    def wreck(model):
+        model.policy.action_net.bias.data = th.tensor([50.0, 0, 0])
+
+    model = learner(lambda: Decoy(2), learning_rate=0.01).learn(12_288, [BonusCallback(**ALONE), At(step, wreck)])
+    assert succeeds(model, Decoy(2))
+
+
+class Contexts(gym.Env):
+    """An episode is one choice. The action that matches the context pays: 1 in context 0, and 0.75 in context 1."""
+
+    observation_space = action_space = spaces.Discrete(2)
+    context = 0
+
+    def reset(self, *, seed=None, options=None):
+        return self.context, {}
+
+    def step(self, action):
+        return 0, (action == self.context) * (1 - self.context / 4), True, False, {}
+
+
+def test_weights_that_were_best_on_an_easier_task_are_not_brought_back():
+    def make_it_harder(model):
+        model.env.env_method("set_wrapper_attr", "context", 1)
+
+    model = learner(Contexts, learning_rate=0.01, ent_coef=0.05)
+    model.learn(16_384, [BonusCallback(**ALONE), At(3072, make_it_harder)])
+    assert model.predict(np.array(1), deterministic=True)[0] == 1

@@ -1,0 +1,73 @@
+"""Episodes' returns, whom they count for, and how they are compared."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from sb3_explore.episodes import EpisodeTracker
+from sb3_explore.search.returns import gap, lead, record_level
+from sb3_explore.search.scoring import Scorer
+
+
+def test_the_tracker_adds_up_each_envs_episode_however_the_rows_arrive():
+    rng = np.random.default_rng(0)
+    values, ends, expected, running = (
+        rng.normal(size=(2, 60)),
+        rng.random(60) < 0.2,
+        np.zeros((2, 60)),
+        np.zeros((2, 3)),
+    )
+    for row in range(60):
+        running[:, row % 3] += values[:, row]
+        expected[:, row] = running[:, row % 3]
+        running[:, row % 3] *= not ends[row]
+    tracker = EpisodeTracker(3, 2)
+    sums = [tracker.add(ends[rows], *values[:, rows]) for rows in np.split(np.arange(60), [3, 30])]
+    np.testing.assert_allclose(np.hstack(sums), expected)
+
+
+def test_the_gap_is_welchs_statistic():
+    first, second = np.random.default_rng(0).normal([[1], [0]], [[1], [3]], (2, 12))
+    assert gap(first, second[:7]) == pytest.approx(stats.ttest_ind(first, second[:7], equal_var=False).statistic)
+
+
+def test_one_outsized_return_does_not_hide_a_gap_or_make_one():
+    low, high = np.random.default_rng(0).normal([[0], [2]], 1, (2, 64))
+    assert gap(np.append(high, -1e4), np.append(low, 1e4)) > 8
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_comparisons_depend_on_neither_units_nor_rounding(scale):
+    bar, half_better = np.full(64, -scale), -scale * np.tile([0.5, 2], 32)
+    assert abs(gap(bar * (1 + 1e-7), bar)) < 1
+    assert (lead(half_better, bar), lead(bar * (1 - 1e-7), bar)) == (0.5, 0)
+    assert -scale * (1 - 1e-7) < record_level(bar) < -scale * 0.999
+
+
+def test_a_lead_counts_only_what_exceeds_the_bars_own_luck():
+    def successes(share):
+        return 1.0 * (np.arange(100) < 100 * share)
+
+    assert [lead(successes(share), successes(0.2)) for share in (0.1, 0.2, 0.6, 1)] == pytest.approx([0, 0, 0.5, 1])
+
+
+def scored(scorer, dones):
+    """The returns of episodes that pay 1 a step."""
+    for step in np.array(dones, bool).T:
+        scorer.note_step(step)
+    return scorer.score(SimpleNamespace(rewards=np.ones(np.shape(dones)).T)).returns.tolist()
+
+
+def test_an_episode_that_spans_two_turns_counts_for_nobody():
+    scorer = Scorer(np.ones(1))
+    assert scored(scorer, [[0, 1, 0]]) == [2]
+    scorer.change_player()
+    assert scored(scorer, [[0, 0, 1, 1]]) == [1]
+
+
+def test_short_episodes_wait_for_a_long_one_that_began_before_them():
+    scorer = Scorer(np.ones(2))
+    assert scored(scorer, [[1, 1, 1], [0, 0, 0]]) == []
+    assert sorted(scored(scorer, [[0, 0], [0, 1]])) == [1, 1, 1, 5]
