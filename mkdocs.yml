@@ -17,6 +17,7 @@ nav:
       - Write a bonus: writing-a-bonus.md
       - Move from RLeXplore or rlberry: migration.md
   - Bonuses:
+      - The search: search.md
       - Callback and wrappers: attachments.md
       - The bonuses: bonuses.md
       - Benchmarks: benchmarks.md

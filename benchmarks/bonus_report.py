@@ -11,12 +11,16 @@ import re
 from typing import Any
 
 import numpy as np
+import yaml
 from matplotlib.figure import Figure
 from publishing import ROOT, markdown, rewrite_pages
 
 RESULTS = ROOT / "benchmarks" / "results.csv"
 TABLE = re.compile(r"(<!-- results: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 KEY = ("task", "method", "steps", "seed")
+FIGURES = ("final", "sampled", "greedy", "mean")
+CONTROLS = ("none", "normalized")
+LABELS = {"none": "No bonus", "normalized": "`VecNormalize`", "recipe": "`BonusCallback()`"}
 Run = dict[str, Any]
 
 
@@ -31,11 +35,11 @@ def store(records: list[dict[str, Any]]) -> None:
     for record in records:
         if result := record["result"]:
             run = {name: str(record["settings"][name]) for name in KEY}
-            run |= {name: f"{result[name]:.4g}" for name in ("final", "greedy", "mean")}
+            run |= {name: f"{result[name]:.4g}" for name in FIGURES}
             run |= {"warnings": " ".join(result["warnings"]), "curve": " ".join(f"{x:.3g}" for x in result["curve"])}
             runs[tuple(run[name] for name in KEY)] = run
     with RESULTS.open("w", newline="") as file:
-        writer = csv.DictWriter(file, [*KEY, "final", "greedy", "mean", "warnings", "curve"], lineterminator="\n")
+        writer = csv.DictWriter(file, [*KEY, *FIGURES, "warnings", "curve"], lineterminator="\n")
         writer.writeheader()
         writer.writerows(runs[key] for key in sorted(runs))
 
@@ -50,6 +54,13 @@ def cell(runs: list[Run], figure: str) -> str:
     return "; ".join(f"{round(value, digits) + 0:.{digits}f}" for value in values) or "not run"
 
 
+def label(method: str) -> str:
+    """A method as a column's head: the callback's arguments as they are typed in Python."""
+    if method.startswith("{"):
+        return ", ".join(f"`{name}={value!r}`" for name, value in yaml.safe_load(method).items())
+    return LABELS.get(method, f"`{method}`")
+
+
 def table(runs: list[Run], request: str) -> str:
     """A row per task and budget, and a column per method; with "by method", a row per method and a column per task."""
     if request == "warnings":
@@ -58,11 +69,11 @@ def table(runs: list[Run], request: str) -> str:
     specs = [column.partition("@")[::2] for column in columns.split()]
     names = sorted({run["task"] for run in chosen(runs, method=specs[0][0])}) if tasks == "*" else tasks.split()
     labels = [
-        {"none": "No bonus"}.get(method, f"`{method}`") + f", {figure}" * bool(figure) for method, figure in specs
+        label(method) + f", {figure}".replace("greedy", "deterministic") * bool(figure) for method, figure in specs
     ]
     rows = [["Task and steps", *labels]]
     for task in names:
-        lead = next(method for method, _ in specs if method != "none")
+        lead = next(method for method, _ in specs if method not in CONTROLS)
         for steps in sorted({run["steps"] for run in chosen(runs, task=task, method=lead)}, key=int):
             cells = [cell(chosen(runs, task=task, steps=steps, method=name), each or "final") for name, each in specs]
             rows.append([f"`{task}`, {int(steps):,}", *cells])
@@ -87,7 +98,7 @@ def warnings_table(runs: list[Run]) -> str:
     """The runs with the callback, by whether the outcome in the last twentieth of training was above the first's."""
     groups: dict[str, list[Run]] = {"Rose": [], "Did not rise": [], "Never changed": []}
     for run in runs:
-        if run["method"] != "none" and not run["method"].startswith(("wrapper:", "vec_wrapper:", "rlexplore:")):
+        if run["method"] not in CONTROLS and not run["method"].startswith(("wrapper:", "vec_wrapper:", "rlexplore:")):
             groups[course(run)].append(run)
     rows = [["The outcome", "Runs", "Tasks", "Runs with a warning"]]
     for name, group in groups.items():
@@ -106,7 +117,7 @@ def curves(runs: list[Run]) -> Figure:
     figure = Figure(figsize=(12, 2.3 * n_rows), layout="constrained")
     for index, (task, steps) in enumerate(panels):
         axes = figure.add_subplot(n_rows, 4, index + 1, title=task)
-        for method, colour in (("none", "grey"), ("recipe", "tab:blue")):
+        for method, colour in (("none", "grey"), ("normalized", "grey"), ("recipe", "tab:blue")):
             for run in chosen(runs, task=task, steps=steps, method=method):
                 curve = curve_of(run)
                 axes.plot(np.arange(1, len(curve) + 1) * int(steps) / len(curve) / 1000, curve, colour, linewidth=1)

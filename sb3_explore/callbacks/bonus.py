@@ -32,14 +32,16 @@ from sb3_explore.search.turns import Turns
 
 
 class BonusCallback(BaseCallback):
-    """Adds an exploration bonus to what an on- or off-policy SB3 algorithm learns from.
+    """Adds exploration to an on- or off-policy SB3 algorithm.
 
-    Logged returns and evaluations stay the task's own, and the bonus is saved inside the model's zip.
+    Beside an on-policy learner, which learns the task's reward alone, a scout and an archive search for better
+    behaviour. An off-policy learner, or any with a stated weight, learns the task's reward and a bonus.
+    Logged returns and evaluations stay the task's own, and everything is saved inside the model's zip.
 
     :param bonus: A registered name, a dotted path, ``{name: kwargs}``, a class or an instance. By default the one
         that the model was saved with, or else the recipe.
     :param weight: A number, an SB3 schedule or ``"bandit"``: the learner then gets task + weight x bonus. By default
-        the weight is automatic: it does not depend on the task's units, and falls as more episodes are rewarded.
+        the weight is automatic: it does not depend on the task's units, and falls once the search pays off.
     :param bonus_kwargs: Arguments for the bonus's constructor.
     :param replay: For off-policy learners: ``"rescore"`` samples with the bonus as it is now, or use the value
         ``"stored"`` at collection. The weight is the current one either way.
@@ -55,12 +57,15 @@ class BonusCallback(BaseCallback):
     :param feature_fn: Maps a batch of observations to the array that the bonus sees. A dotted path works too.
     :param seed: By default derived from the model's seed.
     :param critic: Give the bonus a critic of its own, with an on-policy learner. ``weight`` is then the size of its
-        advantages beside the task's. This and the next four are on by default, unless a weight is stated.
-    :param rehearse: Imitate the rare episodes that the task rewarded, with PPO, A2C and MaskablePPO.
-    :param lasting_actions: Let random actions last for several steps, in as many episodes as that finds more in.
+        advantages beside the task's. This and all that follow are on by default, unless a weight is stated.
+    :param rehearse: Self-imitation: the policy that explores imitates the episodes whose returns stand out.
+    :param lasting_actions: Let the random actions of the archive, or of an off-policy learner, last for several steps.
     :param guard_values: Keep the values of DQN and QR-DQN within what the rewards allow, and widen the gaps between
         them. It needs an automatic weight.
     :param rare_actions: Keep every discrete action in the policy until the task is learnt. It needs the bonus's critic.
+    :param scout: Train a copy of an on-policy learner's policy with the bonus, in turns with the learner, which takes
+        its weights once they earn more. With a stated weight, this or the next makes that weight the scout's.
+    :param archive: Map where actions lead, plan routes to little-known states, and teach the best way to the scout.
     """
 
     @_checks.suggesting(SETTINGS_HINT)

@@ -113,7 +113,7 @@ class Closing(Stateful):
     def resume(self, policy: Any) -> None:
         """Undo ``finish``, so that training in pieces loses nothing, unless the user has changed the weights since."""
         if self._aside is not None and _checksum(present := weights_of(policy)) == self._seal:
-            self._checked = self._checked if self._checked is not None or not self._replaces else present
+            self._checked = self._checked or present
             give_weights(policy, self._aside, is_alike=True)
         elif self._aside is not None:
             self._checked = None

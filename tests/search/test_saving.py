@@ -15,7 +15,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from sb3_explore import BonusCallback
 from sb3_explore.integration.checkpoint import carried_state
 from tests.search.tasks import Decoy, learner, succeeds
-from tests.toys import Constant, RandomEnv, logged
+from tests.toys import Constant, Counter, RandomEnv, logged
 
 WITHOUT_THE_PACKAGE = """
 import sys
@@ -46,6 +46,17 @@ def test_a_run_that_is_reloaded_again_and_again_goes_on_searching(tmp_path):
         model.learn(3072, BonusCallback(), reset_num_timesteps=False).save(tmp_path / "model")
         model = PPO.load(tmp_path / "model", make_vec_env(Decoy, 8))
     assert succeeds(model)
+
+
+def test_the_returns_of_long_episodes_survive_a_reload(tmp_path):
+    def make():
+        return gym.wrappers.TransformObservation(Counter(1100), lambda _: np.zeros(1, np.float32), None)
+
+    learner(make, n_steps=1100, n_epochs=1, batch_size=8800).learn(2 * 8800, BonusCallback()).save(tmp_path / "model")
+    logs = logged(model := PPO.load(tmp_path / "model", make_vec_env(make, 8)))
+    model.env.env_method("set_wrapper_attr", "reward", 0)
+    model.learn(2 * 8800, BonusCallback())
+    assert logs["explore/best_return"] == 1100
 
 
 def test_a_zip_in_format_2_keeps_its_bonus_its_settings_and_its_units():

@@ -73,6 +73,14 @@ def test_huge_rewards_leave_no_rounding_errors(terminates):
     np.testing.assert_allclose(huge, small, atol=1e-5)
 
 
+def test_with_a_stated_weight_a_large_reward_at_a_timeout_stays():
+    plain, ours = (
+        trained_on(learner(lambda: Counter(reward=2000)), *each)
+        for each in ([], [BonusCallback(weight=0, rehearse=True)])
+    )
+    np.testing.assert_array_equal(ours, plain)
+
+
 def test_the_form_follows_a_gamma_that_a_callback_changes():
     class Raise(BaseCallback):
         def _on_step(self):

@@ -59,9 +59,14 @@ def test_every_learner_gets_past_a_coin_within_its_budget(algorithm):
 
 
 @pytest.mark.learning
-@pytest.mark.parametrize("options", [{"scout": False}, {"bonus": "rnd"}, {"weight": 2.0, "scout": True}])
-def test_it_takes_a_searcher_to_get_past_the_coin(options):
-    assert succeeds(learner(n_envs=1).learn(STEPS, BonusCallback(**options)))
+@pytest.mark.parametrize(
+    ("n_envs", "options"), [(1, {}), (8, {"scout": False}), (8, {"bonus": "rnd"}), (8, {"weight": 2.0, "scout": True})]
+)
+def test_other_forms_of_the_search_get_past_it_too(n_envs, options):
+    assert succeeds(learner(n_envs=n_envs).learn(STEPS, BonusCallback(**options)))
+
+
+def test_without_searchers_the_learner_settles_for_the_coin():
     assert not succeeds(learner().learn(STEPS, BonusCallback(scout=False, archive=False)))
 
 
@@ -158,6 +163,63 @@ def test_training_in_pieces_searches_as_one_call_does(piece, anew):
         model.learn(piece, BonusCallback() if anew else callback, reset_num_timesteps=False)
     assert succeeds(model)
     assert STEPS <= sum(model.env.get_attr("steps")) == model.num_timesteps < STEPS + 512
+
+
+def test_calls_of_two_rollouts_that_reset_the_envs_search_too():
+    model, callback = learner(), BonusCallback()
+    logs = logged(model)
+    for _ in range(10):
+        assert model.learn(1024, callback).num_timesteps == 1024
+    assert min(logs["explore/archive_share"], logs["explore/scout_share"]) > 0
+
+
+def test_a_learner_that_follows_keeps_what_its_user_does_to_it():
+    class Counting(PPO):
+        updates = 0
+
+        def train(self):
+            self.updates += 1
+            super().train()
+
+    def meddle(callback):
+        if callback.num_timesteps == 1600:
+            callback.model.policy.action_net.bias.data[0] = 5
+            callback.model.policy.action_net.bias.requires_grad = False
+
+    logs = searched(model := learner(lambda: Counter(reward=0), Counting), 4096, Hooks(meddle), archive=False)
+    assert logs["scout_share"] > 0.5
+    assert (model.policy.action_net.bias[0], model.updates, model._n_updates) == (5, 8, 16)
+
+
+def test_the_scout_is_bootstrapped_with_its_own_critic():
+    residuals = []
+
+    class Checking(PPO):
+        def train(self):
+            buffer, values = self.rollout_buffer, self.policy.predict_values(th.tensor(self._last_obs)).detach()
+            expected = buffer.rewards[-1] + self.gamma * ~self._last_episode_starts * values.numpy().ravel()
+            residuals.append(np.abs(buffer.returns[-1] - expected).max())
+            super().train()
+
+    assert searched(learner(algorithm=Checking), 6144)["scout_share"] > 0
+    assert max(residuals) < 1e-5
+
+
+def test_advantages_that_a_callback_changes_are_warned_of(recwarn):
+    class Meddle(Hooks):
+        def _on_rollout_end(self):
+            self.model.rollout_buffer.advantages += 1
+
+    learner(lambda: Counter(reward=1e6)).learn(1024, BonusCallback())
+    assert not recwarn
+    with pytest.warns(UserWarning, match="changed the rollout buffer's advantages"):
+        learner().learn(512, [BonusCallback(), Meddle()])
+
+
+def test_actions_without_real_bounds_are_left_to_the_scout():
+    largest = np.finfo(np.float32).max
+    logs = searched(learner(lambda: RandomEnv(spaces.Discrete(3), spaces.Box(-largest, largest, (1,)))), 2048)
+    assert logs["archive_share"] == 0 < logs["scout_share"]
 
 
 def test_a_task_that_never_ends_is_searched_and_learnt():
