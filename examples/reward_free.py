@@ -8,5 +8,5 @@ from sb3_explore import BonusCallback, CoverageCallback, VecRewardFreeWrapper
 env = VecRewardFreeWrapper(make_vec_env("Explore/NineRooms-v0", n_envs=8))
 coverage = CoverageCallback()
 model = PPO("MlpPolicy", env, n_steps=256, batch_size=256, n_epochs=5, ent_coef=0.01)
-model.learn(200_000, callback=[BonusCallback(fade=False), coverage])
+model.learn(200_000, callback=[BonusCallback(), coverage])
 print(f"Visited {coverage.states_visited} of 233 states, with an entropy of {coverage.visit_entropy:.2f} nats.")

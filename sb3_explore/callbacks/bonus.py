@@ -286,7 +286,7 @@ def _feed_for(model: Any, reward: IntrinsicReward, asks_for_lasting: bool) -> Fe
             "lasting_actions",
             asks_for_lasting,
             searches and options.archive is not False if on_policy else can_last(model),
-            "the archive with an on-policy learner, and otherwise Discrete or Box actions and no gSDE",
+            "the archive with an on-policy learner, and otherwise Discrete or Box actions chosen as SB3 does, without gSDE",
         ),
         (
             "guard_values",

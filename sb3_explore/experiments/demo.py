@@ -16,7 +16,7 @@ from sb3_explore._files import replacing
 from sb3_explore.callbacks import BonusCallback, CoverageCallback
 
 _ENV_ID, _STATES, _OPTIMUM = "sb3_explore:Explore/NineRooms-v0", 233, 43.03
-_RUNS = {"PPO": None, "PPO + AKBX": "akbx"}
+_RUNS = {"PPO": None, "PPO + BonusCallback()": "recipe"}
 
 
 def run_demo(folder: str | os.PathLike[str], steps: int = 400_000, seed: int = 100) -> Path:
@@ -24,10 +24,10 @@ def run_demo(folder: str | os.PathLike[str], steps: int = 400_000, seed: int = 1
     steps, seed = _checks.integer("steps", steps, at_least=1), _checks.integer("seed", seed, at_least=0)
     path = Path(folder) / "demo.png"
     path.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Training PPO on nine rooms for {steps:,} steps, with and without AKBX.", flush=True)
+    print(f"Training PPO on nine rooms for {steps:,} steps, with and without BonusCallback().", flush=True)
     outcomes = Parallel(n_jobs=len(_RUNS))(delayed(_train)(bonus, steps, seed) for bonus in _RUNS.values())
     for label, outcome in zip(_RUNS, outcomes, strict=True):
-        print(f"{label:11} saw {outcome['states']} of {_STATES} states; return {outcome['return']:.1f} of {_OPTIMUM}")
+        print(f"{label:21} saw {outcome['states']} of {_STATES} states; return {outcome['return']:.1f} of {_OPTIMUM}")
     with replacing(path) as file:
         _draw(dict(zip(_RUNS, outcomes, strict=True))).savefig(file, dpi=100, format="png")
     print(f"Saved {path}")
@@ -64,7 +64,7 @@ def _draw(outcomes: dict[str, dict[str, Any]]) -> Figure:
         visits = outcome["visits"]
         axes.imshow(np.isnan(visits), cmap="Greys", vmin=-0.08, vmax=1.3)
         image = axes.imshow(np.where(visits > 0, visits, np.nan), cmap="YlOrRd", norm=scale)
-        axes.set(title=f"{label}: return {outcome['return']:.1f}", xticks=[], yticks=[])
+        axes.set(title=f"{label}\nreturn {outcome['return']:.1f}", xticks=[], yticks=[])
         curves.plot(outcome["history"][:, 0] / 1000, outcome["history"][:, 1], label=label)
     figure.colorbar(image, ax=maps, label="visits", shrink=0.85)
     curves.axhline(_STATES, color="grey", linestyle=":")

@@ -43,8 +43,8 @@ def train(
     with _one_torch_thread(), _built(problem, Method.parse(method), seed) as (model, callbacks):
         model.learn(_most_steps(problem, model), [*callbacks, episodes, *judges])
         verdict = judges[0].summary() if judged else {}
-    ends = np.arange(1, len(episodes.ends) + 1) if problem.episodes else np.array(episodes.ends)
-    return summarise(ends, np.array(episodes.returns), budget) | verdict
+    ends = episodes.numbers if problem.episodes else episodes.ends
+    return summarise(np.array(ends), np.array(episodes.returns), budget) | verdict
 
 
 def _points(budget: int) -> np.ndarray:
@@ -98,18 +98,24 @@ def try_setup(task: Task, method: Method) -> bool:
 
 
 class _Episodes(BaseCallback):
+    """Keeps the learner's episodes. Those of searchers count against the budget, but say nothing about the learner."""
+
     def __init__(self, limit: int | None) -> None:
         super().__init__()
-        self._limit = limit or math.inf
+        self._limit, self._count = limit or math.inf, 0
+        #: For each, the step at which it ended, its place among all episodes, and its return.
         self.ends: list[int] = []
+        self.numbers: list[int] = []
         self.returns: list[float] = []
 
     def _on_step(self) -> bool:
         for info in self.locals["infos"]:
-            if "episode" in info:
+            self._count += "episode" in info
+            if "episode" in info and info.get("explore_player", "learner") == "learner":
                 self.ends.append(self.num_timesteps)
+                self.numbers.append(self._count)
                 self.returns.append(float(info["episode"]["r"]))
-        return len(self.ends) < self._limit
+        return self._count < self._limit
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from sb3_explore.integration.policies import are_stock
 from sb3_explore.rewards.intrinsic import Collected
 from sb3_explore.rewards.task_model import TaskModel
 
@@ -16,8 +17,9 @@ _OVERRIDES = ("_sample_action", "_excluded_save_params")
 
 
 def can_last(model: Any) -> bool:
-    """gSDE is lasting noise already."""
-    return isinstance(model.action_space, spaces.Discrete | spaces.Box) and not getattr(model, "use_sde", False)
+    """gSDE is lasting noise already, and a class that chooses actions in its own way may forbid some."""
+    is_plain = isinstance(model.action_space, spaces.Discrete | spaces.Box) and not getattr(model, "use_sde", False)
+    return is_plain and are_stock(model._sample_action, model.predict, model.action_space.sample)
 
 
 class LastingActions:

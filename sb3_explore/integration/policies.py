@@ -14,7 +14,7 @@ from sb3_explore.observations.batches import Observations
 from sb3_explore.state.snapshots import restore, snapshot
 
 Weights = dict[str, np.ndarray]
-_LIBRARIES = ("stable_baselines3", "sb3_contrib", "torch")
+_LIBRARIES = ("stable_baselines3", "sb3_contrib", "sb3_explore", "gymnasium", "torch")
 _CHOOSING = ("forward", "get_distribution", "_get_action_dist_from_latent", "action_dist", "action_net")
 
 
@@ -70,7 +70,11 @@ def is_torch_actor_critic(policy: Any) -> bool:
 
 def chooses_freely(policy: Any) -> bool:
     """Whether the policy could choose any action that the masks allow. Code of the user's own may forbid some."""
-    parts = (getattr(uncompiled(policy), name, None) for name in _CHOOSING)
+    return are_stock(*(getattr(uncompiled(policy), name, None) for name in _CHOOSING))
+
+
+def are_stock(*parts: Any) -> bool:
+    """Whether these methods and objects are the libraries', and not the user's own."""
     return all(getattr(part, "__module__", "").partition(".")[0] in _LIBRARIES for part in parts)
 
 

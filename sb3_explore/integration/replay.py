@@ -64,8 +64,10 @@ class BonusReplay:
         return type(self.buffer)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_buffers = "buffer" in vars(self) and name in vars(self.buffer)
-        vars(self.buffer if is_buffers else self)[name] = value
+        if name in vars(self) or "was_read" not in vars(self):
+            vars(self)[name] = value
+        else:  # once this object is built, whatever else the learner sets is meant for the buffer
+            setattr(self.buffer, name, value)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.buffer, name)

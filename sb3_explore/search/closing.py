@@ -131,8 +131,8 @@ class Closing(Stateful):
             return self.best if self._has_fallen and self._best_at >= fresh_from else None
         if gap(present, self._checked_returns) > 2:
             return None
-        # A few more updates can change which discrete action is the likeliest, and bring little once returns are flat.
-        may_flip = not isinstance(policy.action_space, spaces.Box) and not self._standings.is_rising
+        # Even one more update can change which discrete action is the likeliest.
+        may_flip = not isinstance(policy.action_space, spaces.Box)
         return self._checked if self._replaces or may_flip or change < -2 else None
 
 

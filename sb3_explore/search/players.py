@@ -173,7 +173,7 @@ class Players(CoachedFeed):
         turn.steps += scores.ends.size
         turn.episodes += len(scores.tagged_returns if turn.is_proof else scores.returns)
         turn.new_cells += self._archive.learn(rollout.rewards.ravel())
-        turn.set_record |= bool((records & scores.whole).any())
+        turn.set_record |= standings.is_unmatched(scores.totals[records & scores.whole])
         turn.returns = np.concatenate([turn.returns, scores.tagged_returns])
         standings.note_returns(scores.returns, scores.ends.size, self.is_learners, turn.player == SCOUT)
         self._own_episodes.show()

@@ -61,9 +61,18 @@ class Standings(Stateful):
         return len(recent) > 0 and recent.max() <= self.lowest + tolerance(recent)
 
     @property
+    def has_little_to_lose(self) -> bool:
+        """Also true if most are that low, and it has gained nothing yet: a few lucky episodes teach it too little."""
+        recent = self.learner.last(_RECENT)
+        is_mostly_lowest = len(recent) > 0 and np.median(recent) <= self.lowest + tolerance(recent)
+        return self.has_nothing_to_lose or (is_mostly_lowest and gap(recent, self._origin) < 2)
+
+    @property
     def is_behind(self) -> bool:
         """Whether a learner that follows earns less than before it did."""
         recent = self.learner.last(_RECENT)
+        if len(recent) and np.ptp(self._bar) > tolerance(self._bar):
+            return gap(recent, self._bar) < -1
         return len(recent) > 0 and recent.mean() < self._bar.mean() - tolerance(recent)
 
     @property
@@ -90,6 +99,10 @@ class Standings(Stateful):
     def is_improving(self) -> bool:
         """Whether they are, or it is too soon to say."""
         return self._turns < _GRACE or self.is_rising
+
+    def is_unmatched(self, returns: np.ndarray) -> bool:
+        """Whether any of these returns is above all the learner's recent ones."""
+        return bool(returns.max(initial=-np.inf) > self.learner.last(_RECENT).max(initial=-np.inf))
 
     def present(self, episodes: int) -> np.ndarray:
         """The returns of the learner's present policy, to set beside so many others."""

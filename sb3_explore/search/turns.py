@@ -163,7 +163,7 @@ class Turns(Players):
             standings.part()
             self._coach.records.clear()
             due, self._before_following = LEARNER, None
-        elif not standings.follows and self._scout_searches and standings.has_nothing_to_lose:
+        elif not standings.follows and self._scout_searches and standings.has_little_to_lose:
             standings.follow()
             due, self._before_following = SCOUT, weights_of(policy)
             give_weights(policy, self._scout)

@@ -128,3 +128,30 @@ def test_a_buffer_whose_draws_cannot_be_seen_is_refused():
 
     with pytest.raises(TypeError, match="VecBonusWrapper"):
         small_off_policy(Counter(), DQN, replay_buffer_class=Opaque).learn(32, BonusCallback())
+
+
+def test_a_learner_that_forbids_actions_is_not_overruled():
+    class OnlyZero(DQN):
+        def _sample_action(self, *args, **kwargs):
+            return tuple(0 * actions for actions in super()._sample_action(*args, **kwargs))
+
+    model = small_off_policy(make_vec_env(lambda: Counter(reward=0), 8), OnlyZero, buffer_size=4096, gradient_steps=0)
+    assert not model.learn(4096, BonusCallback()).replay_buffer.actions.any()
+
+
+def test_what_a_learner_sets_on_its_buffer_reaches_the_buffer():
+    class Prioritised(ReplayBuffer):
+        beta = 0.4
+
+        def sample(self, *args, **kwargs):
+            betas.add(self.beta)
+            return super().sample(*args, **kwargs)
+
+    class Annealing(DQN):
+        def train(self, *args, **kwargs):
+            self.replay_buffer.beta = 0.9
+            super().train(*args, **kwargs)
+
+    betas = set()
+    small_off_policy(Counter(), Annealing, replay_buffer_class=Prioritised).learn(64, BonusCallback())
+    assert betas == {0.9}

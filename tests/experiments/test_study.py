@@ -10,8 +10,10 @@ import pytest
 import torch as th
 from distributed import LocalCluster
 from stable_baselines3 import A2C
+from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore.bonuses import registry
+from sb3_explore.experiments import training
 from sb3_explore.experiments.study import Study
 from sb3_explore.experiments.training import summarise
 
@@ -141,3 +143,20 @@ def test_a_run_in_which_no_episode_ends_says_so(tmp_path, capsys):
 def test_bad_settings_are_refused_when_the_study_is_built(changes, message):
     with pytest.raises(ValueError, match=message):
         Study(**{"envs": "CartPole-v1", "methods": "ppo"} | changes)
+
+
+def test_a_run_is_scored_by_the_learners_episodes_alone(monkeypatch):
+    rows = iter([("learner", 1), ("archive", 50), ("mixed", 50), ("learner", 3)])
+
+    class Marking(BaseCallback):
+        def __init__(self, *_):
+            super().__init__()
+
+        def _on_step(self):
+            player, total = next(rows)
+            self.locals["infos"][0].update(explore_player=player, episode={"r": total, "l": 1})
+            return True
+
+    monkeypatch.setattr(training, "BonusCallback", Marking)
+    result = training.train({"id": "CartPole-v1", "episodes": 4}, {"algo": "ppo", "bonus": "recipe", "n_envs": 1}, 0)
+    assert (result["episodes"], result["final_return"]) == (2, 2)
