@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -61,19 +62,22 @@ def seconds_to_learn(model: PPO, rollouts: int, callback: Any = None) -> float:
     return time.process_time() - start
 
 
-def overhead(bonuses: Sequence[str] = BONUSES) -> Iterator[Row]:
-    """The time in the callback over the rest of the same PPO run, in the 16 rollouts after the first 17.
-
-    By then the code is compiled, and the counts are laid out again as seldom as in the rest of a run.
-    """
-    others = ("noisy_coordinates", "key_corridor", "hopper", "pixels") if "recipe" in bonuses else ()
-    for task, bonus in [("rooms", bonus) for bonus in bonuses] + [(task, "recipe") for task in others]:
-        model, callback = TASKS[task].make_model(TASKS[task].make_env(0), 0), Timed([BonusCallback(bonus)])
-        seconds_to_learn(model, 17, callback)
-        callback.seconds = 0
-        total = seconds_to_learn(model, 16, callback)
-        added = callback.seconds / (total - callback.seconds)
-        yield {"Bonus": f"`{bonus}`", "Task": f"`{task}`", "The callback adds to PPO": f"{added:.0%}"}
+def overhead(bonuses: Sequence[str] = ("recipe",)) -> Iterator[Row]:
+    """A whole run's time with the callback over that of plain PPO, after a short run that compiles the code."""
+    for bonus, (name, steps) in product(
+        bonuses, {"key_corridor": 400_000, "acrobot": 200_000, "hopper": 200_000}.items()
+    ):
+        task, rollouts = TASKS[name], steps // ROLLOUT
+        seconds_to_learn(task.make_model(task.make_env(1), 1), 10, BonusCallback(bonus))
+        plain, ours = (
+            seconds_to_learn(task.make_model(task.make_env(100), 100), rollouts, each)
+            for each in (None, BonusCallback(bonus))
+        )
+        yield {
+            "Bonus": f"`{bonus}`",
+            "Task and steps": f"`{name}`, {steps:,}",
+            "CPU time over plain PPO's": f"{ours / plain:.2f}",
+        }
 
 
 def wrapper(bonuses: Sequence[str] = BONUSES) -> Iterator[Row]:
@@ -177,7 +181,7 @@ def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> Iterator[Row]:
         env = make_vec_env(lambda: gym.wrappers.TimeLimit(Frames(), 1000), 16)
         model = PPO("CnnPolicy", env, n_steps=n_steps, n_epochs=1, seed=0)
         callback = model._setup_learn(16 * n_steps, callback)[1]
-        callback.on_training_start({"total_timesteps": 16 * n_steps}, {})
+        callback.on_training_start({"total_timesteps": 16 * n_steps, "callback": callback}, {})
         gc.collect()
         Path("/proc/self/clear_refs").write_text("5")
         before = kilobytes("VmRSS")

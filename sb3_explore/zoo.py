@@ -27,7 +27,7 @@ def launch(command: str, arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--algo", default="ppo")
     parser.add_argument("--env", default="CartPole-v1")
-    parser.add_argument("-conf", "--conf-file")
+    parser.add_argument("-conf", "--conf", "--conf-file", dest="conf_file")
     parser.add_argument("--gym-packages", nargs="+", default=[])
     known, _ = parser.parse_known_args(arguments)
     for package in known.gym_packages:

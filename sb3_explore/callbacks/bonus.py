@@ -13,22 +13,16 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from sb3_explore import _checks
 from sb3_explore.bonuses.base import Bonus
 from sb3_explore.bonuses.registry import BonusSpec
+from sb3_explore.callbacks._choice import feed_for
 from sb3_explore.diagnosis.report import Report
 from sb3_explore.diagnosis.watch import RunWatch
 from sb3_explore.integration.checkpoint import carried_state, detach, is_saved_with, last_feed, save_with
 from sb3_explore.integration.company import LastInLine, flattened
-from sb3_explore.integration.feeds import Feed, OffPolicyFeed
-from sb3_explore.integration.lasting import can_last
-from sb3_explore.integration.policies import is_torch_actor_critic
-from sb3_explore.integration.rare_actions import has_discrete_actions
 from sb3_explore.integration.replay import BonusReplay
 from sb3_explore.integration.steps import RawSteps
-from sb3_explore.integration.value_guard import can_guard
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.rewards.options import SETTINGS_HINT
 from sb3_explore.search.feed import CoachedFeed
-from sb3_explore.search.players import allows_archive
-from sb3_explore.search.turns import Turns
 
 
 class BonusCallback(BaseCallback):
@@ -187,7 +181,7 @@ class BonusCallback(BaseCallback):
                 "For an independent run, make a new one.",
                 stacklevel=2,
             )
-        self._feed = _feed_for(model, reward, self._asks_for_lasting)
+        self._feed = feed_for(model, reward, self._asks_for_lasting)
         if state is not None and isinstance(self._feed, CoachedFeed):
             # The feed of the model's last callback also knows the episodes and the turn that are under way.
             if type(earlier := last_feed(model)) is type(self._feed) and earlier.pass_to(model, reward):
@@ -268,51 +262,6 @@ class BonusCallback(BaseCallback):
             self._score_pending()
         collected, self._pieces = self._reward.joined(self._pieces), []
         return collected
-
-
-def _feed_for(model: Any, reward: IntrinsicReward, asks_for_lasting: bool) -> Feed:
-    options, on_policy = reward.options, isinstance(model, OnPolicyAlgorithm)
-    searches = on_policy and bool(reward.automatic or options.scout or options.archive)
-    for part, is_asked_for, possible, needs in (
-        ("scout", options.scout, on_policy, "an on-policy learner"),
-        (
-            "archive",
-            options.archive,
-            on_policy and allows_archive(model),
-            "an on-policy learner with bounded actions, whose policy chooses them as SB3's do",
-        ),
-        ("rehearse", options.rehearse, on_policy, "an on-policy learner"),
-        (
-            "lasting_actions",
-            asks_for_lasting,
-            searches and options.archive is not False if on_policy else can_last(model),
-            "the archive with an on-policy learner, and otherwise Discrete or Box actions chosen as SB3 does, without gSDE",
-        ),
-        (
-            "guard_values",
-            options.guard_values,
-            can_guard(model) and reward.automatic,
-            "DQN or QR-DQN, and no stated weight",
-        ),
-        (
-            "rare_actions",
-            options.rare_actions,
-            has_discrete_actions(model) and reward.critic,
-            "discrete actions, and the bonus's critic",
-        ),
-    ):
-        if is_asked_for and not possible:
-            raise ValueError(f"`{part}=True` needs {needs}. Leave it out.")
-    if not on_policy:
-        return OffPolicyFeed(model, reward)
-    if not (searches or reward.critic or options.rehearse):
-        return Feed(model, reward)
-    if not is_torch_actor_critic(model.policy):
-        raise TypeError(
-            f"The scout and the bonus's critic need one of SB3's PyTorch policies, which {type(model.policy).__name__} "
-            "is not. State a weight, as in BonusCallback(weight=0.01), and the bonus is simply added to the rewards."
-        )
-    return (Turns if searches else CoachedFeed)(model, reward)
 
 
 def _check_company(callbacks: list[Any]) -> None:

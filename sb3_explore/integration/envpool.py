@@ -69,7 +69,8 @@ class _EnvPoolVecEnv(VecEnv):
         infos = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         dones = terminated | truncated
         if len(ended := np.flatnonzero(dones)):
-            firsts = self._pool.reset(ended.astype(np.int32))[0]
+            # A step lets EnvPool choose how to go on. After a lost life, a reset would start the game anew.
+            firsts = self._pool.step(self._actions[ended], ended.astype(np.int32))[0]
             for index, env in enumerate(ended.tolist()):
                 infos[env]["TimeLimit.truncated"] = bool(truncated[env] and not terminated[env])
                 infos[env]["terminal_observation"] = _swap_row(observations, env, firsts, index)
@@ -109,6 +110,6 @@ def _with_true_bounds(space: spaces.Space) -> spaces.Space:
     """EnvPool gives some unbounded observations the smallest positive float as their lower bound."""
     if isinstance(space, spaces.Dict):
         return spaces.Dict({key: _with_true_bounds(part) for key, part in space.items()})
-    if isinstance(space, spaces.Box) and space.dtype == np.float64 and (space.low == np.finfo(float).tiny).all():
-        return spaces.Box(-np.inf, np.inf, space.shape, np.float64)
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f" and (space.low == np.finfo(space.dtype).tiny).all():
+        return spaces.Box(-np.inf, np.inf, space.shape, space.dtype.type)
     return space

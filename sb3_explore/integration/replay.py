@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import torch as th
 from gymnasium import spaces
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
@@ -113,11 +114,11 @@ class BonusReplay:
         task = samples.rewards
         if self._reward.reshapes_task:
             gammas: Any = self._reward.gamma if getattr(samples, "discounts", None) is None else samples.discounts
-            discounts = (gammas * (1 - samples.dones.double())).cpu().numpy()
+            discounts = th.as_tensor(gammas, dtype=th.float64, device="cpu").numpy() * (1 - samples.dones.cpu().numpy())
             if isinstance(self.buffer, HerReplayBuffer) and self._reward.task is not None:
                 # Relabelled steps are paid rewards that the env may never have given.
                 self._reward.task.reward.widen(task.cpu().numpy(), discounts == 0)
-            task = task.new_tensor(self._reward.task_rewards(task.double().cpu().numpy(), discounts))
+            task = task.new_tensor(self._reward.task_rewards(task.cpu().double().numpy(), discounts))
             if self._guards and self._reward.has_paid:
                 task = task + guard(self._model, samples, discounts, self._reward.ceiling())
         return samples._replace(rewards=task + task.new_tensor(bonuses).view_as(task))

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from sb3_explore import _checks
 
 _OBJECTS, _COLOURS, _DOOR_STATES = 11, 6, 3
+_AGENT, _FACING_UP = 10, 3
 
 
 class MiniGridOneHotWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
@@ -39,7 +40,11 @@ class MiniGridOneHotWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorA
 def _one_hot(codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     vector, start = np.zeros(len(codes) * sizes.sum(), np.float32), 0
     for cell, channel in np.ndindex(codes.shape):
-        if sizes[channel]:
+        # In a view of the whole grid, the agent's state is its direction. The fourth is told by no bit being set.
+        faces_up = channel == 2 and codes[cell, 0] == _AGENT and codes[cell, 2] == _FACING_UP
+        if faces_up:
+            start += sizes[channel]
+        elif sizes[channel]:
             if not 0 <= codes[cell, channel] < sizes[channel]:
                 raise ValueError("The view does not hold MiniGrid's codes. Remove any wrapper that renders it.")
             vector[start + codes[cell, channel]] = 1

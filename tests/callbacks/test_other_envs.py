@@ -157,3 +157,18 @@ def test_slips_are_named(tmp_path):
         (tmp_path / "other.pkl").write_bytes(content)
         with pytest.raises(ValueError, match="cut short, or was not written by"):
             env.load(tmp_path / "other.pkl")
+
+
+def test_envpool_goes_on_with_the_game_after_a_lost_life():
+    env, lives = make_envpool_env("Breakout-v5", 1, seed=0, episodic_life=True, num_threads=1), []
+    env.reset()
+    while len(lives) < 3:
+        _, _, dones, infos = env.step(np.ones(1, int))
+        lives += [infos[0]["lives"]] * int(dones[0])
+    assert lives == [4, 3, 2]
+
+
+def test_envpools_single_precision_observations_lie_within_their_bounds():
+    env = make_envpool_env("LunarLander-v3", 1, seed=0, num_threads=1)
+    assert env.reset()[0] in env.observation_space
+    assert (env.observation_space.low < 0).all()

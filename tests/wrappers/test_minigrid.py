@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from minigrid.wrappers import OneHotPartialObsWrapper, RGBImgPartialObsWrapper
+from minigrid.wrappers import FullyObsWrapper, OneHotPartialObsWrapper, RGBImgPartialObsWrapper
 
 from sb3_explore import MiniGridOneHotWrapper
 
@@ -18,3 +18,9 @@ def test_other_observations_are_refused():
         MiniGridOneHotWrapper(gym.make("CartPole-v1"))
     with pytest.raises(ValueError, match="renders"):
         MiniGridOneHotWrapper(RGBImgPartialObsWrapper(gym.make("MiniGrid-Empty-5x5-v0"))).reset()
+
+
+def test_a_view_of_the_whole_grid_tells_all_four_directions_apart():
+    env = MiniGridOneHotWrapper(FullyObsWrapper(gym.make("minigrid:MiniGrid-Empty-5x5-v0")))
+    env.reset(seed=0)
+    assert len({env.step(0)[0].tobytes() for _ in range(4)}) == 4
