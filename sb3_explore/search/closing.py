@@ -82,7 +82,7 @@ class Closing(Stateful):
     def begin(self, policy: Any) -> None:
         """Make the learner's policy the candidate, or first its best weights if it has fallen below them."""
         self.candidate, self._checked, self._mends = copy_of(policy), None, list(_MENDS)
-        self._tries_best = self._has_fallen
+        self._tries_best = self._has_tried_best = self._has_fallen
         if self._tries_best:
             give_weights(self.candidate, self.best)
 
@@ -96,7 +96,11 @@ class Closing(Stateful):
             self._checked, self._replaces = weights_of(self.candidate), self._tries_best or self._checked is not None
             self._checked_returns, self._sampled_returns, self._checked_at = returns, sampled, steps
         better = [episode for episode in self.episodes if episode.rewards.sum() > returns.min()]
-        if gap(returns, sampled) < -1 and better and self._mends:
+        if not self._has_tried_best and self._standings.has_lost(self.best_returns, returns):
+            # One update can wreck a policy, and then its sampled returns are of the weights before.
+            give_weights(self.candidate, self.best)
+            self._has_tried_best = True
+        elif gap(returns, sampled) < -1 and better and self._mends:
             clone(self.candidate, self._coach.lessons(map(without_loops, better)), self._mends.pop(0))
         else:
             self.candidate = None

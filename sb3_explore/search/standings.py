@@ -125,9 +125,8 @@ class Standings(Stateful):
         has_stalled = self._turns >= 2 * _GRACE and not self.is_rising
         return has_stalled or returns.mean() > self.record_level
 
-    def has_lost(self, best: np.ndarray) -> bool:
-        """Whether the learner has lost much of what it had gained when it earned these returns."""
-        present = self.present(len(best))
+    def has_lost(self, best: np.ndarray, present: np.ndarray) -> bool:
+        """Whether the learner has lost much of what it had gained when it earned its best returns."""
         if gap(best, present) <= _CLEARLY:
             return False
         return bool(best.mean() - present.mean() > _MUCH * (best.mean() - self._origin.mean()))

@@ -137,8 +137,9 @@ class Turns(Players):
 
     def _after_learner(self) -> Turn | None:
         """Offer a learner that has lost much its best weights. They have to pay again, since rewards may change."""
-        self._standings.note_turn()
-        if self._standings.follows or not self._standings.has_lost(self._closing.best_returns):
+        standings, best = self._standings, self._closing.best_returns
+        standings.note_turn()
+        if standings.follows or not standings.has_lost(best, standings.present(len(best))):
             return None
         give_weights(self._scout, self._closing.best)
         return self._proof(retries_best=True)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
+from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import BonusCallback
@@ -81,6 +82,18 @@ def test_a_learner_that_collapses_ends_with_what_it_had(step):
 
     model = learner(lambda: Decoy(2), learning_rate=0.01).learn(12_288, [BonusCallback(**ALONE), At(step, wreck)])
     assert succeeds(model, Decoy(2))
+
+
+def test_an_update_that_wrecks_the_policy_just_before_the_check_is_undone():
+    class Wrecking(PPO):
+        def train(self):
+            super().train()
+            if self.num_timesteps == 10_240:
+                self.policy.action_net.bias.data = th.tensor([1e4, 0, 0])
+
+    assert succeeds(
+        learner(lambda: Decoy(2), Wrecking, learning_rate=0.01).learn(12_288, BonusCallback(**ALONE)), Decoy(2)
+    )
 
 
 class Contexts(gym.Env):
