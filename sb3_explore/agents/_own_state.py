@@ -36,7 +36,7 @@ def refuse_reserved(agent: Any, names: set[str]) -> None:
 def own_names(agent: Any) -> list[str]:
     """The attributes that are neither settings nor this package's; none if the class says itself what to save."""
     classes = [cls for cls in type(agent).__mro__ if issubclass(cls, family(agent)) and not is_ours(cls)]
-    if not classes or any({"_learned", "_get_state"} & vars(cls).keys() for cls in classes):
+    if not classes or any({"saved", "state_dict"} & vars(cls).keys() for cls in classes):
         return []
     # Our own `_build`, on a twin, shows which attributes are ours.
     twin = copy.copy(agent)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_explore import _checks
+from sb3_explore.state.snapshots import Stateful
 
 
 class Reader(Protocol):
@@ -46,8 +47,10 @@ class ArrayReader:
         return array.reshape(-1, *self.shape), array.shape != self.shape
 
 
-class RewardRange:
+class RewardRange(Stateful):
     """The range of the rewards: the one that the user stated, or else the one seen so far."""
+
+    saved = ("ends", "has_terminated")
 
     def __init__(self, stated: tuple[float, float] | None) -> None:
         self.stated = stated is not None

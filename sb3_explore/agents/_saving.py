@@ -1,70 +1,33 @@
-"""An agent's learned state as the tensors and plain data that SB3's zip file takes back with ``weights_only``."""
+"""Saving and loading an agent, whose learnt state is declared in ``saved`` as a bonus's is."""
 
+import copy
 import inspect
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
-import numpy as np
-import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.save_util import recursive_getattr, recursive_setattr
+from stable_baselines3.common.save_util import recursive_setattr
 
 from sb3_explore._files import replacing
 from sb3_explore.agents._own_state import dump_own, family, load_own, own_names
 from sb3_explore.agents._reading import RewardRange
+from sb3_explore.state.formats.agents import FORMAT_VERSION, upgraded, with_arrays, with_tensors
+from sb3_explore.state.snapshots import Names, Stateful
 
 ANY_POLICY = "Policy"
-
-
-def pack(value: Any) -> Any:
-    """A copy of nested dicts, lists and tuples of plain values, arrays, tensors and NumPy generators."""
-    if isinstance(value, np.ndarray):
-        return {":array:": th.from_numpy(value.copy())}
-    if isinstance(value, np.random.Generator):
-        return {":generator:": value.bit_generator.state}
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, th.Tensor):
-        return value.detach().clone()
-    if isinstance(value, dict):
-        return {pack(key): pack(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(pack, value))
-    if value is None or isinstance(value, int | float | str):
-        return value
-    raise TypeError(f"Cannot save a {type(value).__name__} as learned state: name its arrays instead.")
-
-
-def unpack(value: Any) -> Any:
-    """The inverse of :func:`pack`."""
-    if isinstance(value, list | tuple):
-        return type(value)(map(unpack, value))
-    if isinstance(value, th.Tensor):
-        return value.cpu().clone()
-    if not isinstance(value, dict):
-        return value
-    if ":array:" in value:
-        return value[":array:"].cpu().numpy().copy()
-    if ":generator:" in value:
-        generator = np.random.default_rng()
-        generator.bit_generator.state = value[":generator:"]
-        return generator
-    return {key: unpack(item) for key, item in value.items()}
 
 
 def _has_odd_keys(value: Any) -> bool:
     return isinstance(value, dict) and not all(isinstance(key, str) for key in value)
 
 
-class SavableAgent(BaseAlgorithm):
+class SavableAgent(BaseAlgorithm, Stateful):
     """The half of :class:`~sb3_explore.agents.base.EpisodicAgent` that says what a file holds and how it is loaded."""
 
     #: The one name that ``policy`` may be, except that this default admits any.
     _policy_name: ClassVar[str] = ANY_POLICY
-    _format_version: ClassVar[int] = 1
-    #: What is saved of all that ``_build`` makes: names of attributes, which may be dotted.
-    _learned: ClassVar[tuple[str, ...]] = ()
+    saved: ClassVar[Names] = ("_rng", "_predict_rng", "_n_updates", "stopped", "_rewards")
     #: Attributes that shape the learned state, and so cannot be changed on loading.
     _fixed: ClassVar[tuple[str, ...]] = ()
 
@@ -130,20 +93,14 @@ class SavableAgent(BaseAlgorithm):
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), *self._unsaved]
 
-    def _get_state(self) -> dict[str, Any]:
-        """What is saved: nested dicts, lists and tuples of plain values, arrays, tensors and NumPy generators."""
-        names = ["_rng", "_predict_rng", "_n_updates", "stopped", "_rewards.has_terminated", *self._learned]
-        return {name: recursive_getattr(self, name) for name in names} | {"rewards_seen": self._rewards.ends}
-
-    def _set_state(self, state: dict[str, Any]) -> None:
-        """Take back what ``_get_state`` gave, just after ``_build``."""
-        self._rewards.ends = state.pop("rewards_seen")
-        for name, value in state.items():
-            recursive_setattr(self, name, value)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take up what ``state_dict`` gave, and plan before the next step."""
+        self._build()
+        super().load_state_dict(state)
         self._episode_begins = True
 
     def _own_format(self) -> list[Any]:
-        return [family(self).__name__, self._format_version]
+        return [family(self).__name__, FORMAT_VERSION]
 
     def _check_format(self, saved: list[Any]) -> None:
         (name, version), (own_name, own_version) = saved, self._own_format()
@@ -168,26 +125,38 @@ class AgentPolicy:
     def state_dict(self) -> dict[str, Any]:
         agent = self._agent
         own = {"own": dump_own(agent, names)} if (names := own_names(agent)) else {}
-        return pack({"format": agent._format, "problem": self._problem(), "state": agent._get_state(), **own})
+        return with_tensors({"format": agent._format, "problem": self._problem(), "state": agent.state_dict(), **own})
 
     def load_state_dict(self, state_dict: dict[str, Any], strict: bool = True) -> None:
-        self._agent._check_format(state_dict["format"])
+        agent = self._agent
+        agent._check_format(state_dict["format"])
         changed = {key: value for key, value in state_dict["problem"].items() if value != self._problem()[key]}
         # Not ValueErrors, which SB3's `load` takes for an old DQN file.
         if changed:
             raise RuntimeError(f"The saved agent learnt with {changed}, which cannot be changed. Start a new agent.")
-        ends = state_dict["state"]["rewards_seen"]
-        if not all(map(self._agent._rewards.allows, ends)):
-            raise RuntimeError(
-                f"The saved agent learnt from rewards in {ends}, which reward_range={self._agent.reward_range} does "
+        try:
+            self._take_up(with_arrays(state_dict))
+        except ValueError as error:
+            raise RuntimeError(str(error)) from error
+
+    def _take_up(self, stored: dict[str, Any]) -> None:
+        agent, state = self._agent, stored["state"]
+        undeclared: dict[str, Any] = {}
+        if stored["format"][1] < FORMAT_VERSION:
+            (twin := copy.copy(agent))._build()
+            state, undeclared = upgraded(state, twin.state_dict())
+        if not all(map(agent._rewards.allows, ends := state["_rewards"]["ends"])):
+            raise ValueError(
+                f"The saved agent learnt from rewards in {ends}, which reward_range={agent.reward_range} does "
                 "not cover. Pass a `reward_range` that does."
             )
-        self._agent._build()
-        self._agent._set_state(unpack(state_dict["state"]))
-        if "own" in state_dict:
-            load_own(self._agent, unpack(state_dict["own"]))
+        agent.load_state_dict(state)
+        for name, value in undeclared.items():
+            recursive_setattr(agent, name, value)
+        if "own" in stored:
+            load_own(agent, stored["own"])
 
     def _problem(self) -> dict[str, Any]:
         agent = self._agent
         sizes = {"n_actions": agent.n_actions, "observation_shape": agent.observation_space.shape}
-        return pack(sizes | {name: getattr(agent, name) for name in ("horizon", *agent._fixed)})
+        return with_tensors(sizes | {name: getattr(agent, name) for name in ("horizon", *agent._fixed)})

@@ -65,21 +65,22 @@ class DirectStepper(Stepper):
         super().__init__(env, horizon, action_table)
         # Envs are quicker with an int than with NumPy's. An array is copied, since an env may write to it.
         is_discrete = isinstance(env.action_space, spaces.Discrete)
-        self._own = action_table.tolist().__getitem__ if is_discrete else lambda action: action_table[action].copy()
-        self._indexed_envs = list(enumerate(env.envs))
+        #: From the agent's action to the env's.
+        self.own = action_table.tolist().__getitem__ if is_discrete else lambda action: action_table[action].copy()
 
     def step(self, actions: list[int], stages: list[int]) -> list[Outcome]:
-        outcomes = []
-        for index, env in self._indexed_envs:
-            observation, reward, terminated, truncated, info = env.step(self._own(actions[index]))
-            if terminated or truncated or stages[index] + 1 == self.horizon:
-                successor = deepcopy(observation)  # the reset may overwrite the env's array
-                info = {**info, "TimeLimit.truncated": not terminated, "terminal_observation": successor}
-                observation, self.env.reset_infos[index] = env.reset()
-                outcomes.append((successor, float(reward), bool(terminated), True, info, observation))
-            else:
-                outcomes.append((observation, float(reward), False, False, info, observation))
-        return outcomes
+        return [self.outcome(i, stages[i], *env.step(self.own(actions[i]))) for i, env in enumerate(self.env.envs)]
+
+    def outcome(
+        self, index: int, stage: int, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
+    ) -> Outcome:
+        """What an env's ``step`` returned at that stage. If the episode is over, the env is reset."""
+        if not (terminated or truncated or stage + 1 == self.horizon):
+            return observation, float(reward), False, False, info, observation
+        successor = deepcopy(observation)  # the reset may overwrite the env's array
+        info = {**info, "TimeLimit.truncated": not terminated, "terminal_observation": successor}
+        observation, self.env.reset_infos[index] = self.env.envs[index].reset()
+        return successor, float(reward), bool(terminated), True, info, observation
 
 
 def make_stepper(env: VecEnv, horizon: int, action_table: np.ndarray) -> Stepper:

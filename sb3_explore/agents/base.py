@@ -17,8 +17,10 @@ from sb3_explore.agents import _reading
 from sb3_explore.agents._actions import action_table
 from sb3_explore.agents._own_state import refuse_reserved
 from sb3_explore.agents._saving import ANY_POLICY, AgentPolicy, SavableAgent
-from sb3_explore.agents._stepping import Outcome, make_stepper, split, stack
+from sb3_explore.agents._stepping import DirectStepper, Outcome, make_stepper, split, stack
 from sb3_explore.mdp._states import StateIndex
+
+_DONE = np.ones(1, dtype=bool)
 
 
 class EpisodicAgent(SavableAgent):
@@ -128,6 +130,8 @@ class EpisodicAgent(SavableAgent):
         self._stages: list[int] = []
         self._returns: list[float] = []
         self._episode_begins = True
+        #: The env whose episode `_end_episode` is about.
+        self._ending_env = 0
         #: Whether the agent's stopping rule has ended learning.
         self.stopped = False
         self._seed_generators(self.seed)
@@ -205,9 +209,8 @@ class EpisodicAgent(SavableAgent):
     def _run(
         self, steps: int, episodes: float, callback: BaseCallback, watched: bool, log_interval: int | None
     ) -> bool:
-        step = make_stepper(self.env, self.horizon, self.action_table).step
-        act, observe, read, reward_range = self._act, self._observe, self._reader.one, self._rewards
-        observations, stages, returns = self._observations, self._stages, self._returns
+        stepper = make_stepper(self.env, self.horizon, self.action_table)
+        is_alone = isinstance(stepper, DirectStepper) and self.n_envs == 1 and not watched
         outcomes: list[Outcome] = []
         while self.num_timesteps < steps and self._episode_num < episodes:
             if self._episode_begins:
@@ -218,31 +221,13 @@ class EpisodicAgent(SavableAgent):
                     break
                 self._episode_begins = False
                 callback.on_rollout_start()
-            actions = list(map(act, observations, stages))
-            outcomes = step(actions, stages)
             episodes_before = self._episode_num
-            for index, (successor, reward, terminated, done, info, following) in enumerate(outcomes):
-                successor = read(successor)
-                if not reward_range.low <= reward <= reward_range.high:
-                    reward_range.admit(reward)
-                if terminated:
-                    reward_range.has_terminated = True
-                observe(observations[index], actions[index], reward, successor, terminated, stages[index])
-                self._n_updates += 1
-                self.num_timesteps += 1
-                stages[index] += 1
-                returns[index] += reward
-                if done:
-                    if not terminated and stages[index] < self.horizon:
-                        _reading.warn_of_early_truncation(self.horizon)
-                    # Monitor does not report an episode that the horizon cut short.
-                    info.setdefault("episode", {"r": returns[index], "l": stages[index]})
-                    self._update_info_buffer([info], np.ones(1, dtype=bool))
-                    self._end_episode()
-                    successor, stages[index], returns[index] = read(following), 0, 0.0
-                    self._episode_num += 1
-                    self._episode_begins = True
-                observations[index] = successor
+            if is_alone:
+                actions, outcomes = self._play_single_env(stepper, steps)  # type: ignore[arg-type]
+            else:
+                actions = list(map(self._act, self._observations, self._stages))
+                outcomes = stepper.step(actions, self._stages)
+            self._learn_from_steps(actions, outcomes)
             if watched and not self._show_step(callback, actions, outcomes):
                 break
             if self._episode_begins:
@@ -251,8 +236,56 @@ class EpisodicAgent(SavableAgent):
                     self.dump_logs()
         if outcomes:
             self._last_obs = stack(self.observation_space, [outcome[-1] for outcome in outcomes])
-            self._last_episode_starts = np.array(stages) == 0
+            self._last_episode_starts = np.array(self._stages) == 0
         return self.num_timesteps >= steps or self._episode_num >= episodes
+
+    def _play_single_env(self, stepper: DirectStepper, steps: int) -> tuple[list[int], list[Outcome]]:
+        """Learn from the ordinary steps of a single env, without the lists that several need.
+
+        :return: The first other step, not yet learnt. It ends the episode or the budget, or has a new extreme reward.
+        """
+        act, observe, read, rewards = self._act, self._observe, self._reader.one, self._rewards
+        observations, stages, returns = self._observations, self._stages, self._returns
+        step, own, [observation], [stage] = stepper.env.envs[0].step, stepper.own, observations, stages
+        last_stage = min(self.horizon, stage + steps - self.num_timesteps) - 1
+        while True:
+            successor, reward, terminated, truncated, _ = result = step(own(action := act(observation, stage)))
+            reward = float(reward)
+            if terminated or truncated or stage == last_stage or not rewards.low <= reward <= rewards.high:
+                return [action], [stepper.outcome(0, stage, *result)]
+            successor = read(successor)
+            observe(observation, action, reward, successor, False, stage)
+            self._n_updates += 1
+            self.num_timesteps += 1
+            returns[0] += reward
+            observations[0], stages[0] = observation, stage = successor, stage + 1
+
+    def _learn_from_steps(self, actions: list[int], outcomes: list[Outcome]) -> None:
+        """Learn from one step of every env."""
+        observations, stages, returns, rewards = self._observations, self._stages, self._returns, self._rewards
+        for index, (successor, reward, terminated, done, info, following) in enumerate(outcomes):
+            successor = self._reader.one(successor)
+            if not rewards.low <= reward <= rewards.high:
+                rewards.admit(reward)
+            if terminated:
+                rewards.has_terminated = True
+            self._observe(observations[index], actions[index], reward, successor, terminated, stages[index])
+            self._n_updates += 1
+            self.num_timesteps += 1
+            stages[index] += 1
+            returns[index] += reward
+            if done:
+                if not terminated and stages[index] < self.horizon:
+                    _reading.warn_of_early_truncation(self.horizon)
+                # Monitor does not report an episode that the horizon cut short.
+                info.setdefault("episode", {"r": returns[index], "l": stages[index]})
+                self._update_info_buffer([info], _DONE)
+                self._ending_env = index
+                self._end_episode()
+                successor, stages[index], returns[index] = self._reader.one(following), 0, 0.0
+                self._episode_num += 1
+                self._episode_begins = True
+            observations[index] = successor
 
     def _show_step(self, callback: BaseCallback, actions: list[int], outcomes: list[Outcome]) -> bool:
         """Call ``on_step`` with the names that SB3's own loops give it."""

@@ -72,6 +72,8 @@ def snapshot(value: Any) -> Any:
         return {key: snapshot(item) for key, item in value.items()}
     if isinstance(value, list):
         return [snapshot(item) for item in value]
+    if _is_named_tuple(value):
+        return tuple(map(snapshot, value))
     return copy.deepcopy(value)
 
 
@@ -92,6 +94,8 @@ def restore(current: Any, stored: Any) -> Any:
         restore_attributes(current, stored)
     elif isinstance(current, list) and current and isinstance(current[0], Stateful | th.nn.Module):
         return [restore(*pair) for pair in zip(current, stored, strict=True)]
+    elif _is_named_tuple(current):
+        return type(current)(*copy.deepcopy(stored))
     else:
         return copy.deepcopy(stored)
     return current
@@ -101,6 +105,10 @@ def restore_attributes(owner: Any, stored: dict[str, Any]) -> None:
     """Restore each snapshot into the attribute of its name."""
     for key, value in stored.items():
         setattr(owner, key, restore(getattr(owner, key, None), value))
+
+
+def _is_named_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
 def _tensors(value: Any) -> Any:

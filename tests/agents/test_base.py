@@ -74,7 +74,7 @@ def test_files_that_do_not_fit_are_refused():
         reloaded(agent, horizon=10)
     with pytest.raises(ValueError, match="set_env"):
         reloaded(agent).learn(1)
-    agent._format = ["UCBVI", 2]
+    agent._format = ["UCBVI", 4]
     with pytest.raises(ValueError, match="Upgrade"):
         reloaded(agent)
 
@@ -110,7 +110,7 @@ def test_set_parameters_forgets_the_rewards_seen_since():
     parameters, values = agent.get_parameters(), agent.estimated_values
     agent.set_env(paying(-50.0))
     agent.learn(20).set_parameters(parameters)
-    assert agent.get_parameters()["policy"]["state"]["rewards_seen"] == parameters["policy"]["state"]["rewards_seen"]
+    assert agent.get_parameters()["policy"]["state"]["_rewards"] == parameters["policy"]["state"]["_rewards"]
     assert np.array_equal(agent.estimated_values, values)
 
 

@@ -108,3 +108,32 @@ def test_slips_are_named():
         reloaded(Demanding("TabularPolicy", RIVER, 0.1))
     with pytest.raises(ValueError, match="Subclass `EpisodicAgent`"):
         Study(RIVER, Counter)
+
+
+class Declaring(Hopeful):
+    saved = ("visits", "paid", "moves", "network")
+
+    def _build(self):
+        super()._build()
+        self.network = th.nn.Linear(1, 1)
+
+
+def test_a_class_may_declare_what_is_saved_as_a_bonus_does():
+    agent = Declaring("TabularPolicy", RIVER, seed=0).learn(60)
+    loaded = reloaded(agent)
+    assert "own" not in agent.policy.state_dict()
+    assert np.array_equal(loaded.moves, agent.moves) and th.equal(loaded.network.weight, agent.network.weight)
+    assert agent.q.any() and not loaded.q.any()
+
+
+def test_a_file_whose_class_listed_its_attributes_in_learned_opens_whole():
+    """Version 0.1.0 saved it after 100 steps, with ``_learned = ("visits", "paid", "moves", "q")``."""
+    loaded = Hopeful.load(Path(__file__).parents[1] / "fixtures" / "release-2" / "own-agent.zip")
+    assert loaded.visits.sum() == loaded.moves.sum() == 100 and loaded.q.any()
+    assert np.array_equal(reloaded(loaded).q, loaded.q)
+
+
+def test_a_file_that_lacks_a_declared_attribute_is_refused():
+    Hopeful("TabularPolicy", RIVER).save(file := io.BytesIO())
+    with pytest.raises(RuntimeError, match=r"it lacks .*'visits'"):
+        Declaring.load(file)

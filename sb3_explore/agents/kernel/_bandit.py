@@ -5,6 +5,8 @@ import math
 import numpy as np
 from scipy.special import softmax
 
+from sb3_explore.state.snapshots import Stateful
+
 
 def exp3p_rate(n_arms: int, n_blocks: int) -> float:
     """EXP3.P's rate for a run of ``n_blocks`` rounds."""
@@ -17,8 +19,10 @@ def exp3p_probabilities(scores: np.ndarray, rate: float) -> np.ndarray:
     return (1 - uniform) * softmax(0.95 * rate * scores) + uniform / len(scores)
 
 
-class BlockBandit:
+class BlockBandit(Stateful):
     """EXP3.P, with one round per block of episodes. The length of the run is unknown, so the rate falls with time."""
+
+    saved = ("arm", "scores", "earned")
 
     def __init__(self, n_arms: int, block_length: int) -> None:
         self._block_length = block_length

@@ -21,6 +21,7 @@ from sb3_explore.agents.kernel._model import Model
 from sb3_explore.agents.kernel._planning import Plan, RealTimePlan
 from sb3_explore.kernels.metrics import MetricLike
 from sb3_explore.kernels.shapes import SHAPES
+from sb3_explore.state.snapshots import Names
 
 # The geometry follows the data for this many steps. Then it is fixed, and the raw transitions are let go.
 _CALIBRATION_STEPS = 50_000
@@ -35,8 +36,8 @@ class KernelAgent(EpisodicAgent):
     """Optimistic planning on a kernel-smoothed model. :class:`KernelUCBVI` describes the arguments."""
 
     _policy_name = "KernelPolicy"
-    _learned: ClassVar[tuple[str, ...]] = ("_history.rows", "_bandit.arm", "_bandit.scores", "_bandit.earned")
-    _learned += ("_n_episodes", "_planned_at", "_calibrate_at", "_n_widenings")
+    saved: ClassVar[Names] = ("_geometry", "_model", "_played", "_history", "_bandit", "_n_episodes")
+    saved += ("_planned_at", "_planned_on", "_calibrate_at", "_n_widenings")
     _fixed: ClassVar[tuple[str, ...]] = ("bandwidth", "kernel", "scale", "_metric_name", "min_weight")
     _fixed += ("stage_dependent", "real_time", "lipschitz", "forgetting", "_feature_map_name")
 
@@ -245,9 +246,10 @@ class KernelAgent(EpisodicAgent):
         self, observation: Any, action: int, reward: float, next_observation: Any, terminated: bool, stage: int
     ) -> None:
         point, next_point = self._features(observation), self._features(next_observation)
-        self._model.add(point, action, reward, next_point, terminated, stage, self._n_episodes)
+        transition = point, action, reward, next_point, terminated, stage, self._n_episodes
+        self._model.add(*transition)
         if self._keeps_history():
-            self._history.append(point, action, reward, next_point, terminated, stage, self._n_episodes)
+            self._history.append(transition)
         self._bandit.earned += reward
 
     def _end_episode(self) -> None:
@@ -275,14 +277,3 @@ class KernelAgent(EpisodicAgent):
     def _terms(self, *bonus: float) -> Terms:
         low, high = self._rewards.bounds()
         return Terms(float(self.regularization), float(low), float(high - low), *bonus)
-
-    def _get_state(self) -> dict[str, Any]:
-        parts = {"geometry": self._geometry, "model": self._model, "plan": self._played}
-        state = {name: part.get_state() for name, part in parts.items()}  # type: ignore[attr-defined]
-        return super()._get_state() | state | {"_planned_on": self._planned_on}  # not in `_learned`: a file may lack it
-
-    def _set_state(self, state: dict[str, Any]) -> None:
-        self._geometry.set_state(state.pop("geometry"))
-        self._model.set_state(state.pop("model"))
-        self._played.set_state(state.pop("plan"))
-        super()._set_state(state)

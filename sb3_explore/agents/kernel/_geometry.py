@@ -11,6 +11,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from sb3_explore.kernels.coverings import greedy_net
 from sb3_explore.kernels.metrics import Metric, MetricLike, bounds_scale, checked_scale, data_scale
 from sb3_explore.kernels.shapes import SHAPES
+from sb3_explore.state.snapshots import Stateful
 
 # The radius of section 4.7, where the space is the unit square.
 _COARSEST_RADIUS = 0.05
@@ -81,11 +82,13 @@ def _some_observation(space: spaces.Space) -> Any:
     return np.zeros(space.shape or ()) + getattr(space, "start", 0)
 
 
-class Geometry:
+class Geometry(Stateful):
     """The kernel on states, and the radius epsilon of Algorithm 4.4. What the user left open follows the data.
 
     :param radius: 0 for an exact model.
     """
+
+    saved = ("scale", "bandwidth", "radius", "_least_radius")
 
     def __init__(
         self,
@@ -113,6 +116,15 @@ class Geometry:
         self._least_radius = 0.0
         self._set_resolution(radius or (bandwidth * _RADIUS_PER_BANDWIDTH if bandwidth else _COARSEST_RADIUS))
         self.bandwidth: float = bandwidth or self.bandwidth
+
+    @property
+    def scale(self) -> np.ndarray:
+        """What each coordinate is divided by."""
+        return self.metric.scale
+
+    @scale.setter
+    def scale(self, scale: np.ndarray) -> None:
+        self.metric.scale = scale
 
     @property
     def needs_data(self) -> bool:
@@ -167,12 +179,6 @@ class Geometry:
         """Widen the radius by one notch, for good."""
         self._least_radius = self.radius * _WIDENING
         self._set_resolution(self._least_radius)
-
-    def get_state(self) -> list[Any]:
-        return [self.metric.scale, self.bandwidth, self.radius, self._least_radius]
-
-    def set_state(self, state: list[Any]) -> None:
-        self.metric.scale, self.bandwidth, self.radius, self._least_radius = state
 
     def _set_resolution(self, radius: float) -> None:
         self.radius, self.bandwidth = 0.0 if self._exact else radius, radius / _RADIUS_PER_BANDWIDTH

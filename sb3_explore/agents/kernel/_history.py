@@ -6,19 +6,22 @@ from typing import Any
 import numpy as np
 
 from sb3_explore.agents.kernel._model import grown
+from sb3_explore.state.snapshots import Stateful
 
 _ACTION, _REWARD, _TERMINATED, _STAGE, _EPISODE, _POINTS = range(6)
-_MOST_PENDING = 1000
+_MOST_PENDING = 256
 
 
-class History:
+class History(Stateful):
     """One row for each transition, oldest first."""
+
+    saved = ("rows",)
 
     def __init__(self, n_coordinates: int) -> None:
         self._rows = np.zeros((0, _POINTS + 2 * n_coordinates))
         self._n = 0
-        #: The numbers of the latest rows, which are written together: one write for each step would cost more.
-        self._pending: list[float] = []
+        #: The latest transitions, which are written together: one write for each step would cost more.
+        self._pending: list[tuple[Any, ...]] = []
         self._point, self._next_point = slice(_POINTS, -n_coordinates), slice(-n_coordinates, None)
 
     def __len__(self) -> int:
@@ -50,17 +53,9 @@ class History:
         """The points, actions, rewards, next points and terminations."""
         return self.points, *self.rows[:, [_ACTION, _REWARD]].T, self.next_points, self.rows[:, _TERMINATED]
 
-    def append(
-        self,
-        point: np.ndarray,
-        action: int,
-        reward: float,
-        next_point: np.ndarray,
-        terminated: bool,
-        stage: int,
-        episode: int,
-    ) -> None:
-        self._pending += action, reward, terminated, stage, episode, *point.tolist(), *next_point.tolist()
+    def append(self, transition: tuple[Any, ...]) -> None:
+        """Take in (point, action, reward, next point, terminated, stage, episode). The points must not change later."""
+        self._pending.append(transition)
         if len(self._pending) > _MOST_PENDING:
             self._write_pending()
 
@@ -73,7 +68,9 @@ class History:
 
     def _write_pending(self) -> None:
         if self._pending:
-            new = np.array(self._pending, float).reshape(-1, self._rows.shape[1])
+            points, actions, rewards, next_points, *marks = zip(*self._pending, strict=True)
+            pairs = [np.concatenate(each).reshape(len(each), -1) for each in (points, next_points)]
+            new = np.hstack([np.array([actions, rewards, *marks], float).T, *pairs])
             end = self._n + len(new)
             if end > len(self._rows):
                 self._rows = grown(self._rows, 0, 2 * end)

@@ -56,8 +56,8 @@ class Interpolation:
         (near,), (weights,) = self._weights(point[None])
         return weights @ self.table[near]
 
-    def get_state(self) -> list[Any]:
-        """The constructor's arguments."""
+    def arguments(self) -> list[Any]:
+        """Those from which the constructor makes a copy."""
         return [self.centres, self.scale, self.table]
 
     def _weights(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from numba import njit
 from sb3_explore.agents._overdue import visit_quota
 from sb3_explore.agents.kernel._geometry import Geometry
 from sb3_explore.kernels.forgetting import exponential_discount
+from sb3_explore.state.snapshots import Stateful
 
 #: The last axis of ``Layer.totals``. A restart clears the first two only.
 VISITS, REWARDS, MOVES, ENDINGS = range(4)
@@ -32,34 +33,31 @@ def grown(array: np.ndarray, axis: int, size: int) -> np.ndarray:
 
 @njit(cache=True)
 def _count(
-    totals: np.ndarray,
-    successors: np.ndarray,
-    n_successors: np.ndarray,
-    moves: np.ndarray,
-    state: int,
-    action: int,
-    reward: float,
-    successor: int,
-    weight: float,
-) -> bool:
-    """Add one transition to every memory. Returns False, and changes nothing, if the list of successors is full."""
-    slot, length = 0, n_successors[state, action]
-    if successor != _ENDED:
-        while slot < length and successors[state, action, slot] != successor:
-            slot += 1
-        if slot == successors.shape[2]:
-            return False
-        successors[state, action, slot] = successor
-        n_successors[state, action] = max(length, slot + 1)
-    for memory in range(len(totals)):
-        if successor == _ENDED:
-            totals[memory, state, action, ENDINGS] += weight
-        else:
-            moves[memory, state, action, slot] += weight
-        totals[memory, state, action, VISITS] += weight
-        totals[memory, state, action, MOVES] += weight
-        totals[memory, state, action, REWARDS] += weight * reward
-    return True
+    totals: np.ndarray, successors: np.ndarray, n_successors: np.ndarray, moves: np.ndarray, transitions: np.ndarray
+) -> np.ndarray:
+    """Add rows of (state, action, reward, successor, weight) to every memory, until a list of successors is full.
+
+    :return: The rows that are left.
+    """
+    for index, row in enumerate(transitions):
+        state, action, reward, successor, weight = int(row[0]), int(row[1]), row[2], int(row[3]), row[4]
+        slot, length = 0, n_successors[state, action]
+        if successor != _ENDED:
+            while slot < length and successors[state, action, slot] != successor:
+                slot += 1
+            if slot == successors.shape[2]:
+                return transitions[index:]
+            successors[state, action, slot] = successor
+            n_successors[state, action] = max(length, slot + 1)
+        for memory in range(len(totals)):
+            if successor == _ENDED:
+                totals[memory, state, action, ENDINGS] += weight
+            else:
+                moves[memory, state, action, slot] += weight
+            totals[memory, state, action, VISITS] += weight
+            totals[memory, state, action, MOVES] += weight
+            totals[memory, state, action, REWARDS] += weight * reward
+    return transitions[:0]
 
 
 @njit(cache=True)
@@ -79,11 +77,25 @@ def _decay(
                     moves[memory, state, action, slot] = value if value > _FORGOTTEN else 0.0
 
 
-class Layer:
+@njit(cache=True)
+def _log_visits(totals: np.ndarray, n: int) -> float:
+    """By a running product, since a logarithm for each pair would cost as much as an episode's steps."""
+    total, product = 0.0, 1.0
+    for state in range(n):
+        for action in range(totals.shape[2]):
+            product *= 1 + totals[0, state, action, VISITS]
+            if product > 1e200:
+                total, product = total + np.log(product), 1.0
+    return total + np.log(product)
+
+
+class Layer(Stateful):
     """The ``n`` representatives of one stage, or of all stages when they are pooled. Sparse rows are padded.
 
     There is one memory, a set of counts, for each forgetting factor.
     """
+
+    saved = ("n", "columns", "neighbours", "weights", "n_neighbours", "successors", "moves", "n_successors", "totals")
 
     def __init__(self, n_coordinates: int, n_actions: int, n_memories: int) -> None:
         self.n = 0
@@ -101,7 +113,7 @@ _STATE_AXES = {"columns": 1, "moves": 1, "totals": 1}
 _STATE_AXES |= dict.fromkeys(["neighbours", "weights", "n_neighbours", "successors", "n_successors"], 0)
 
 
-class Model:
+class Model(Stateful):
     """All the layers. The states met at stage h + 1 are the next states of stage h, so one set serves as both.
 
     :param forgetting: The factor lambda of each memory.
@@ -110,6 +122,8 @@ class Model:
     :param max_bytes: The limit on all the layers' arrays.
     :param region: From a point to whether its counts fade: one flag, or one for each action. By default all do.
     """
+
+    saved = ("layers", "episode", "overflows", "_bytes")
 
     def __init__(
         self,
@@ -122,26 +136,43 @@ class Model:
         region: Callable[[np.ndarray], Any] | None = None,
     ) -> None:
         self.geometry, self.forgetting, self.cap, self._max_bytes = geometry, forgetting, cap, max_bytes
-        self.layers = [Layer(len(geometry.metric.scale), n_actions, len(forgetting)) for _ in range(n_layers)]
+        self.n_layers = n_layers
+        #: For each layer, the numbers of the transitions that are counted when it is next read. One compiled call for
+        #: each step would cost more than the counting.
+        self._pending: list[list[float]] = [[] for _ in range(n_layers)]
+        self._layers = [Layer(len(geometry.metric.scale), n_actions, len(forgetting)) for _ in range(n_layers)]
         #: The number of the latest episode that has data here.
         self.episode = 0
         #: How often a state found no room.
         self.overflows = 0
-        self._bytes = 0
+        self._bytes, self._forgets = 0, bool(forgetting.min() < 1)
         self._region, self._fades = region, [np.zeros((0, n_actions), bool)] * n_layers
         self._located: tuple[Any, Any, int] = (None, None, 0)
 
     @property
+    def layers(self) -> list[Layer]:
+        return [self.layer(index) for index in range(self.n_layers)]
+
+    @layers.setter
+    def layers(self, layers: list[Layer]) -> None:
+        self._layers = layers
+
+    @property
     def size(self) -> int:
         """The number of representatives in the fullest layer."""
-        return max(layer.n for layer in self.layers)
+        return max(layer.n for layer in self._layers)
 
     def layer(self, stage: int) -> Layer:
-        return self.layers[stage % len(self.layers)]
+        layer, pending = self._layers[index := stage % self.n_layers], self._pending[index]
+        if pending:
+            left, self._pending[index] = np.array(pending, float).reshape(-1, 5), []
+            while len(left := _count(layer.totals, layer.successors, layer.n_successors, layer.moves, left)):
+                self._grow(layer, {"successors": 2, "moves": 3}, 2 * layer.successors.shape[2])
+        return layer
 
     def locate(self, point: np.ndarray, stage: int) -> int:
         """The representative of ``point``: itself, from now on, if none is within the radius (Algorithm 4.4)."""
-        layer = self.layers[stage % len(self.layers)]
+        layer = self._layers[stage % self.n_layers]
         # A step's next state is asked for again, as the state of the following step.
         if point is self._located[0] and layer is self._located[1]:
             return self._located[2]
@@ -171,11 +202,7 @@ class Model:
         if episode > self.episode:
             self._forget(episode - self.episode)
             self.episode = episode
-        layer = self.layers[stage % len(self.layers)]
-        while not _count(
-            layer.totals, layer.successors, layer.n_successors, layer.moves, state, action, reward, successor, weight
-        ):
-            self._grow(layer, {"successors": 2, "moves": 3}, 2 * layer.successors.shape[2])
+        self._pending[stage % self.n_layers] += state, action, reward, successor, weight
 
     def quota(self, memory: int, horizon: int) -> float:
         """The count below which a pair is overdue. It follows the visits that are remembered, not all the steps."""
@@ -188,31 +215,22 @@ class Model:
 
     def log_visits(self) -> float:
         """The sum of log(1 + visits) over all pairs, in the first memory."""
-        return float(sum(np.log1p(layer.totals[0, : layer.n, :, VISITS]).sum() for layer in self.layers))
+        return sum([_log_visits(layer.totals, layer.n) for layer in self.layers])
 
     def restart(self) -> None:
         """Clear the rewards and the bonus's counts, and keep the transitions (section 4.7.2)."""
         for layer in self.layers:
             layer.totals[..., [VISITS, REWARDS]] = 0
 
-    def get_state(self) -> dict[str, Any]:
-        layers = [vars(layer) for layer in self.layers]
-        return {"layers": layers, "episode": self.episode, "overflows": self.overflows, "bytes": self._bytes}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        self.episode, self.overflows, self._bytes = state["episode"], state["overflows"], state["bytes"]
-        for layer, saved in zip(self.layers, state["layers"], strict=True):
-            vars(layer).update(saved)
-
     def _forget(self, n_episodes: int) -> None:
-        if self.forgetting.min() < 1:
+        if self._forgets:
             factors = exponential_discount(n_episodes, self.forgetting)
             for index, layer in enumerate(self.layers):
                 _decay(layer.totals, layer.n_successors, layer.moves, self._fading(index), factors)
 
     def _fading(self, index: int) -> np.ndarray:
         """Whether each pair of a layer lies in the region that is forgotten (section 4.4.2): (n, A)."""
-        layer, known = self.layers[index], self._fades[index]
+        layer, known = self._layers[index], self._fades[index]
         if len(known) < layer.n:
             fades = grown(known, 0, layer.n)
             for state in range(len(known), layer.n):

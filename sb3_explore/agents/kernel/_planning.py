@@ -14,9 +14,10 @@ from sb3_explore.agents.kernel._backups import (
     smooth,
 )
 from sb3_explore.agents.kernel._model import MOVES, Layer, Model, grown
+from sb3_explore.state.snapshots import Stateful
 
 
-class Plan:
+class Plan(Stateful):
     """Q at every stage, frozen at the time of planning (Domingues 2022, Algorithms 4.2 and C.2).
 
     Off the representatives, Q is the interpolation (4.6) if there is a Lipschitz constant. If not, it is that of the
@@ -26,6 +27,8 @@ class Plan:
     :param extrapolate: Whether a state out of the kernel's reach takes the nearest state's Q. An optimistic plan must
         not, since it has to see that nothing is known there.
     """
+
+    saved = ("terms", "_tables", "_totals")
 
     def __init__(self, model: Model, horizon: int, lipschitz: float | None, extrapolate: bool = False) -> None:
         self._model, self._horizon, self._lipschitz, self._extrapolate = model, horizon, lipschitz, extrapolate
@@ -41,7 +44,7 @@ class Plan:
         tables: list[np.ndarray] = []
         values = np.zeros(model.layer(horizon).n)
         at_the_state = self._exact and self._lipschitz is None
-        stage_dependent = len(model.layers) > 1
+        stage_dependent = model.n_layers > 1
         for steps in np.arange(1, horizon + 1).reshape(horizon if stage_dependent else 1, -1):
             stage = horizon - int(steps[-1])
             layer = model.layer(stage)
@@ -85,7 +88,7 @@ class Plan:
         if not self._exact:
             return table[geometry.metric.nearest(point, layer.columns, len(table))[0]]
         near, weights = geometry.weights(point, layer.columns, len(table))
-        totals = self._totals[stage % len(self._model.layers)]
+        totals = self._totals[stage % self._model.n_layers]
         if self._extrapolate and not totals[near, :, MOVES].any():
             distances = geometry.metric.distances(point, layer.columns, len(table))
             nearest = np.where(totals[..., MOVES].any(axis=1), distances, np.inf).argmin()
@@ -95,12 +98,6 @@ class Plan:
         affine = coefficients(sums[None], self.terms)
         backup(affine, weights[None] @ table[near], self._horizon - stage, self.terms.hope, q_values)
         return q_values[0]
-
-    def get_state(self) -> dict[str, Any]:
-        return {"terms": list(self.terms), "tables": self._tables, "totals": self._totals}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        self.terms, self._tables, self._totals = Terms(*state["terms"]), state["tables"], state["totals"]
 
 
 @njit(cache=True)
@@ -134,12 +131,14 @@ def _look_ahead(
     return q_values[0], (remaining - values[0]) * terms.width
 
 
-class RealTimePlan:
+class RealTimePlan(Stateful):
     """Upper bounds on V that only fall, and only where the agent goes (Domingues 2022, Algorithm 4.3).
 
     Each is kept as its gap below the most that can be earned, in the env's units: it then stays an upper bound when
     a larger reward than any before turns up.
     """
+
+    saved = ("terms", "_gaps")
 
     def __init__(self, model: Model, horizon: int, lipschitz: float | None) -> None:
         self._model, self._horizon, self._lipschitz = model, horizon, lipschitz
@@ -174,12 +173,9 @@ class RealTimePlan:
             return self._backup(*geometry.weights(point, layer.columns, layer.n), stage)[0]
         return self._backup(*self._row(layer, state), stage)[0]
 
-    def get_state(self) -> dict[str, Any]:
-        return {"terms": list(self.terms), "gaps": self._gaps}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        self.update(0, Terms(*state["terms"]))
-        self._gaps = state["gaps"]
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._constants = np.array(self.terms)
 
     def _row(self, layer: Layer, state: int) -> tuple[np.ndarray, np.ndarray]:
         length = layer.n_neighbours[state]

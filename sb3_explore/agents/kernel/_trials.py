@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sb3_explore.agents.kernel._interpolation import Interpolation
+from sb3_explore.state.snapshots import Stateful, snapshot
 
 # A round begins each time that the run has grown by this factor. In it, every contender plays so many episodes.
 _GROWTH, _EPISODES = 1.5, 5
@@ -29,15 +30,16 @@ class Contender:
         return float(np.mean(self.returns)) if len(self.returns) >= _FEWEST else -np.inf
 
 
-class Trials:
+class Trials(Stateful):
     """The model's plan, the best interpolated values so far, and the newest."""
+
+    saved = ("_round_at", "_steps")
 
     def __init__(self) -> None:
         self._contenders = [Contender()]
         self._round_at = self._steps = 0
         #: Who plays the episode that is under way, if it is a trial.
         self.player: Contender | None = None
-        self._earned = 0.0
 
     @property
     def winner(self) -> Interpolation | None:
@@ -65,25 +67,23 @@ class Trials:
     def begin_episode(self, steps: int) -> None:
         """Choose the player, if any."""
         due = max(self._contenders, key=lambda each: each.owed)
-        self.player, self._earned = due if due.owed and self._steps <= _SHARE * steps else None, 0.0
+        self.player = due if due.owed and self._steps <= _SHARE * steps else None
 
-    def note_step(self, reward: float) -> None:
-        """Take in a step of the player's."""
-        self._steps += 1
-        self._earned += reward
-
-    def end_episode(self) -> None:
-        """Credit the player."""
+    def end_episode(self, total: float, length: int) -> None:
+        """Credit the player, if any, with an episode's return."""
         if (player := self.player) is not None:
             # The model's plan changes from round to round.
             kept = _EPISODES if player.values is None else _REMEMBERED
-            player.returns, player.owed = [*player.returns, self._earned][-kept:], max(0, player.owed - 1)
+            player.returns, player.owed = [*player.returns, total][-kept:], max(0, player.owed - 1)
+            self._steps += length
         self.player = None
 
-    def get_state(self) -> dict[str, Any]:
-        contenders = [[each.values and each.values.get_state(), each.returns, each.owed] for each in self._contenders]
-        return {"contenders": contenders, "round_at": self._round_at, "steps": self._steps}
+    def state_dict(self) -> dict[str, Any]:
+        contenders = [[each.values and each.values.arguments(), each.returns, each.owed] for each in self._contenders]
+        return super().state_dict() | {"_contenders": snapshot(contenders)}
 
-    def set_state(self, state: dict[str, Any]) -> None:
-        self._contenders = [Contender(each and Interpolation(*each), *rest) for each, *rest in state["contenders"]]
-        self._round_at, self._steps = state["round_at"], state["steps"]
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        state = snapshot(state)
+        contenders = [Contender(each and Interpolation(*each), *rest) for each, *rest in state.pop("_contenders")]
+        super().load_state_dict(state)
+        self._contenders = contenders

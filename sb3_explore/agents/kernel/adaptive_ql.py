@@ -160,8 +160,8 @@ class AdaptiveQL(EpisodicAgent):
         the stage needs. It is the default for the other bonuses, and where the env has a true ``stage_dependent``.
     """
 
-    _policy_name, _format_version = "KernelPolicy", 2
-    _learned = ("_links", "_values", "_n_boxes")
+    _policy_name = "KernelPolicy"
+    saved = ("_links", "_values", "_n_boxes")
     _fixed = ("stage_dependent",)
 
     def __init__(
@@ -205,16 +205,18 @@ class AdaptiveQL(EpisodicAgent):
         self._n_boxes = n_trees * self.n_actions
         self._links = np.zeros((self._n_boxes, 4), np.int64)
         self._values = np.full((self._n_boxes, 2, n_slots), [[0.0], [-math.inf]])
+        self._derive()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.stage_dependent = self.stage_dependent or (self.horizon > 1 and not self._is_pooled)
+        self._derive()
+
+    def _derive(self) -> None:
+        """Set what follows from the boxes and the rewards seen."""
         root, _, staged, _ = bonus_terms(self.bonus, self.bonus_scale, 0.0, self.horizon)
         # A box that serves all stages adds its one bonus at each of them.
-        self._bonus_terms = root / math.sqrt(n_slots), staged
-        self._range, self._is_inferred = self._hoped_range(), self._rewards.is_inferred()
-        self._n_leaves = self._n_boxes
-
-    def _set_state(self, state: dict[str, Any]) -> None:
-        super()._set_state(state)
-        if self._values.ndim == 2:  # format 1, whose stages were always apart
-            self._values, self.stage_dependent = self._values[..., None].copy(), True
+        self._bonus_terms = root / math.sqrt(self._values.shape[2]), staged
         self._range, self._is_inferred = self._hoped_range(), self._rewards.is_inferred()
         self._n_leaves = int(np.count_nonzero(self._links[: self._n_boxes, _FIRST_CHILD] == 0))
 

@@ -89,7 +89,7 @@ class KeRNS(KernelUCBVI):
     :param block_length: The episodes for which the bandit keeps its choice.
     """
 
-    _learned = (*KernelUCBVI._learned, "_n_expired")
+    saved = ("_n_expired",)
     _fixed = (*KernelUCBVI._fixed, "window")
 
     def __init__(

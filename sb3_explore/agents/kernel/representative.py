@@ -14,6 +14,7 @@ from sb3_explore.agents.kernel._interpolation import NEIGHBOURS, Interpolation
 from sb3_explore.agents.kernel._model import Model
 from sb3_explore.agents.kernel._planning import Plan
 from sb3_explore.agents.kernel._trials import Trials
+from sb3_explore.state.snapshots import Names
 
 # With more coordinates, a search for the nearest representatives of every transition is slow.
 _MOST_COORDINATES = 12
@@ -30,6 +31,7 @@ class RSKernelUCBVI(KernelAgent):
         go to the nearest representative. Either is logged, and warned of once.
     """
 
+    saved: ClassVar[Names] = ("_trials",)
     _fixed: ClassVar[tuple[str, ...]] = (*KernelAgent._fixed, "radius")
 
     def __init__(
@@ -61,7 +63,6 @@ class RSKernelUCBVI(KernelAgent):
         super()._build()
         self._trials = Trials()
         self._plan_on_trial: Plan | None = None
-        self._is_on_trial = False
 
     @property
     def _may_interpolate(self) -> bool:
@@ -109,18 +110,10 @@ class RSKernelUCBVI(KernelAgent):
             self._plan_on_trial.update(0, self._terms())
         return int(self._plan_on_trial.q_values(self._features(observation), stage).argmax())
 
-    def _observe(
-        self, observation: Any, action: int, reward: float, next_observation: Any, terminated: bool, stage: int
-    ) -> None:
-        super()._observe(observation, action, reward, next_observation, terminated, stage)
-        self._is_on_trial = self._trials.player is not None and observation is self._observations[0]
-        if self._is_on_trial:
-            self._trials.note_step(reward)
-
     def _end_episode(self) -> None:
         super()._end_episode()
-        if self._is_on_trial:
-            self._trials.end_episode()
+        if self._ending_env == 0:
+            self._trials.end_episode(self._returns[0], self._stages[0])
             self._plan_on_trial = None
 
     def _predict(self, observations: np.ndarray, stages: np.ndarray, deterministic: bool) -> np.ndarray:
@@ -132,14 +125,6 @@ class RSKernelUCBVI(KernelAgent):
         if deterministic and (winner := self._trials.winner) is not None:
             return np.array([winner.q_values(self._features(each)) for each in observations])
         return super()._q_values(observations, stage, deterministic)
-
-    def _get_state(self) -> dict[str, Any]:
-        return super()._get_state() | ({"trials": self._trials.get_state()} if self._trials.has_begun else {})
-
-    def _set_state(self, state: dict[str, Any]) -> None:
-        if "trials" in state:
-            self._trials.set_state(state.pop("trials"))
-        super()._set_state(state)
 
 
 class RSKeRNS(RSKernelUCBVI):

@@ -21,6 +21,7 @@ from sb3_explore.agents.lsvi._regression import Batch, Regression, regression_ty
 from sb3_explore.agents.lsvi.classes import LinearClass, TabularClass
 from sb3_explore.agents.lsvi.classes.linear import FeatureClass, FeatureMap, Features, check_entries
 from sb3_explore.mdp._states import StateIndex, is_finite
+from sb3_explore.state.snapshots import Names
 
 _MAX_LISTED_PAIRS = 100_000
 _REPLAN_GROWTH = 0.1
@@ -47,6 +48,7 @@ class LSVIAgent(EpisodicAgent):
     :param kwargs: ``reward_range`` and the other arguments of ``EpisodicAgent``.
     """
 
+    saved: ClassVar[Names] = ("_histories", "_pending_steps", "_key", "_scale")
     _policy_name = "LSVIPolicy"
     _fixed: ClassVar[tuple[str, ...]] = ("stage_dependent",)
     stage_dependent = False
@@ -272,20 +274,21 @@ class LSVIAgent(EpisodicAgent):
             actions[stages == stage] = plan.greedy(stage, self._locate(observations[stages == stage])[0])[1]
         return actions
 
-    def _get_state(self) -> dict[str, Any]:
-        return super()._get_state() | {
-            "histories": [regression.history.state() for regression in self._regressions],
-            "pending": self._steps()._asdict() if self._pending else None,
-            "key": self._key,
-            "scale": list(self._scale),
-        }
+    @property
+    def _histories(self) -> list[dict[str, np.ndarray]]:
+        return [regression.history.state() for regression in self._regressions]
 
-    def _set_state(self, state: dict[str, Any]) -> None:
-        self._regressions = self._regress([self._history(each) for each in state.pop("histories")])
-        pending = state.pop("pending")
-        self._pending = list(zip(*Steps(**pending), strict=True)) if pending else []
-        self._key, self._scale = state.pop("key"), Scale(*state.pop("scale"))
-        super()._set_state(state)
+    @_histories.setter
+    def _histories(self, states: list[dict[str, np.ndarray]]) -> None:
+        self._regressions = self._regress([self._history(each) for each in states])
+
+    @property
+    def _pending_steps(self) -> dict[str, np.ndarray] | None:
+        return self._steps()._asdict() if self._pending else None
+
+    @_pending_steps.setter
+    def _pending_steps(self, steps: dict[str, np.ndarray] | None) -> None:
+        self._pending = list(zip(*Steps(**steps), strict=True)) if steps else []
 
 
 def _warn_if_drowned(features: np.ndarray, ridge: float) -> None:

@@ -39,7 +39,7 @@ class FLSVI(LSVIAgent):
     :param kwargs: ``function_class``, ``feature_map`` and the other arguments of ``LSVIAgent``.
     """
 
-    _learned = ("width_sum", "_n_scored")
+    saved = ("width_sum", "_n_scored", "_sample")
     _fixed = ("subsampling",)
 
     def __init__(
@@ -139,10 +139,3 @@ class FLSVI(LSVIAgent):
         function = self._played().functions[stage]
         self.width_sum += self._widths(function, batch).item(row, action)
         return action
-
-    def _get_state(self) -> dict[str, Any]:
-        return super()._get_state() | {"sample": self._sample._asdict()}
-
-    def _set_state(self, state: dict[str, Any]) -> None:
-        self._sample = Sample(**state.pop("sample"))
-        super()._set_state(state)

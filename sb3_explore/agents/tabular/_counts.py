@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 from sb3_explore.mdp._dynamic_programming import Model
+from sb3_explore.state.snapshots import Stateful
 
 #: (visits, rewards, spans, successors, counts, probabilities). ``rewards[i]`` is row i's mean and variance, and it owns
 #: the entries ``spans[i, 0]`` to ``spans[i, 1]`` of the last three. Numba is quickest with a plain tuple and unsigned
@@ -85,8 +86,10 @@ def moments(arrays: Arrays, row: int, values: np.ndarray) -> tuple[float, float]
     return mean, max(square - mean * mean, 0.0)
 
 
-class Counts:
+class Counts(Stateful):
     """Visits, mean rewards and successors of each row."""
+
+    saved = ("arrays", "used")
 
     def __init__(self, n_layers: int, n_states: int, n_actions: int) -> None:
         self.shape = (n_layers, n_states, n_actions)

@@ -12,6 +12,7 @@ from sb3_explore import _checks
 from sb3_explore.agents.tabular.base import TabularAgent
 from sb3_explore.mdp import FiniteMDP
 from sb3_explore.mdp._episodes import EpisodeSampler, Step
+from sb3_explore.state.snapshots import Names
 
 _REPLAN_GROWTH = 0.001
 # Counts pass through float64, which is exact up to 2^53.
@@ -28,7 +29,7 @@ class StoppingAgent(TabularAgent):
         ``epsilon`` and 0 without. The bounds hold however the data was gathered, so the guarantee stands.
     """
 
-    _learned: ClassVar[tuple[str, ...]] = (*TabularAgent._learned, "error_bound", "_first_states")
+    saved: ClassVar[Names] = ("error_bound", "_first_states", "_planned_at")
 
     def __init__(
         self,
@@ -94,9 +95,6 @@ class StoppingAgent(TabularAgent):
         self.error_bound = math.inf
         self._first_states: list[int] = []
         self._planned_at = 0
-
-    def _get_state(self) -> dict[str, Any]:
-        return super()._get_state() | {"_planned_at": self._planned_at}  # not in `_learned`: a file may lack it
 
     def _plan(self) -> None:
         is_due = self._n_updates >= self._planned_at * (1 + self.replan_growth)

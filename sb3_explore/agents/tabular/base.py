@@ -13,6 +13,7 @@ from sb3_explore.agents.tabular._counts import BYTES_PER_ROW, Counts
 from sb3_explore.agents.tabular._greedy import greedy_action, greedy_actions
 from sb3_explore.mdp import _dynamic_programming as dp
 from sb3_explore.mdp._states import StateIndex, is_finite
+from sb3_explore.state.snapshots import Names
 
 # For each (stage, state, action): the values played and those recommended. For each (stage, state): tables of policies
 # and values. For each row: the copies that the recommendation is computed from.
@@ -35,7 +36,7 @@ class TabularAgent(EpisodicAgent):
     """
 
     _policy_name = "TabularPolicy"
-    _learned: ClassVar[tuple[str, ...]] = ("_counts.arrays", "_counts.used", "_seen", "_q", "_salt")
+    saved: ClassVar[Names] = ("_counts", "_seen", "_q", "_salt")
     _fixed: ClassVar[tuple[str, ...]] = ("stage_dependent", "n_states")
 
     gamma = 1.0
@@ -163,7 +164,7 @@ class TabularAgent(EpisodicAgent):
 class OptimisticAgent(TabularAgent):
     """A tabular agent that keeps upper bounds on the optimal values."""
 
-    _learned = (*TabularAgent._learned, "_values", "_scale")
+    saved: ClassVar[Names] = ("_values", "_scale")
 
     @property
     def optimistic_values(self) -> np.ndarray:

@@ -75,7 +75,7 @@ class BPIUCBVI(StoppingAgent):
         which the steps must grow between two plans; and the other tabular agents'.
     """
 
-    _learned = (*StoppingAgent._learned, "_votes", "_most_votes", "_elected")
+    saved = ("_votes", "_most_votes", "_elected")
     _fixed = (*StoppingAgent._fixed, "majority_vote")
 
     def __init__(

@@ -97,7 +97,7 @@ class OptQL(OptimisticAgent):
     :param delta: The probability with which Hoeffding's bonus may fail.
     """
 
-    _learned = (*OptimisticAgent._learned, "_log_term")
+    saved = ("_log_term",)
 
     def __init__(
         self,
@@ -132,8 +132,8 @@ class OptQL(OptimisticAgent):
         self._log_term = 0.0
         self._pooled_visits = np.zeros((1, self.n_states, self.n_actions), np.int64)
 
-    def _set_state(self, state: dict[str, Any]) -> None:
-        super()._set_state(state)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
         self._pooled_visits[0] = self._counts.visits.sum(axis=0)
 
     @property

@@ -69,7 +69,7 @@ class RewardFreeAgent(StoppingAgent):
         which the steps must grow between two plans; and the other tabular agents'.
     """
 
-    _learned = (*StoppingAgent._learned, "_task")
+    saved = ("_task", "_on_arrival", "_endings")
     _task: np.ndarray | None
     #: The part of the task that depends on the successor: shape (S,) or (S, A, S).
     _on_arrival: np.ndarray | None
@@ -128,10 +128,6 @@ class RewardFreeAgent(StoppingAgent):
         self._task = self._on_arrival = None
         #: How often each (row, state) ended an episode. The counts merge all such states into one.
         self._endings: dict[tuple[int, int], int] = {}
-
-    def _get_state(self) -> dict[str, Any]:
-        # These are not in `_learned`, since a file may lack them.
-        return super()._get_state() | {"_on_arrival": self._on_arrival, "_endings": self._endings}
 
     def _observe(
         self,

@@ -34,7 +34,7 @@ class UCBVI(OptimisticAgent):
     :param gamma: Discounts the rewards within the horizon.
     """
 
-    _learned = (*OptimisticAgent._learned, "_settings")
+    saved = ("_settings", "_planned_visits")
     _fixed = (*OptimisticAgent._fixed, "gamma")
 
     def __init__(
@@ -77,12 +77,6 @@ class UCBVI(OptimisticAgent):
             return settings
         doubt = chance_of_noise(*self._counts.arrays[:3])
         return settings._replace(doubt=doubt, quota=self._quota(), headroom=self._overdue_ceiling())
-
-    def _get_state(self) -> dict[str, Any]:
-        return super()._get_state() | {"_planned_visits": self._planned_visits}  # not in `_learned`: a file may lack it
-
-    def _set_state(self, state: dict[str, Any]) -> None:
-        super()._set_state(state | {"_settings": Settings(*state["_settings"])})
 
     def _units(self) -> tuple[float, float, float]:
         return *self._reward_scale(), self._hope() if self.bonus in ("anytime", "empirical") else 1.0

@@ -1,1 +1,1 @@
-"""The formats of a bonus's stored state, how they are read, and every migration between them."""
+"""The formats of the stored state of bonuses and agents, how they are read, and every migration between them."""

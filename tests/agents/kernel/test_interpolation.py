@@ -34,8 +34,7 @@ def test_interpolated_values_are_recommended_only_if_they_have_earned_more(earne
     assert trials.winner is None
     while not trials.is_round_due(2000):
         trials.begin_episode(1000)
-        trials.note_step(earned * (trials.player.values is values))
-        trials.end_episode()
+        trials.end_episode(earned * (trials.player.values is values), 1)
     assert (trials.winner is values) == wins
 
 

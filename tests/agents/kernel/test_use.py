@@ -349,3 +349,10 @@ def test_an_exact_agent_warns_before_a_slow_run_and_only_then():
         KernelUCBVI("KernelPolicy", ROOMS).learn(3000, stop)
         KernelUCBVI("KernelPolicy", "FrozenLake-v1").learn(100_000, stop)
         KeRNS("KernelPolicy", ROOMS, window=20).learn(100_000, stop)
+
+
+def test_the_counts_logarithms_are_summed_without_overflow():
+    model = RSKernelUCBVI("KernelPolicy", "Explore/TwinRooms-v0", seed=0).learn(20_000)._model
+    expected = np.log1p(model.layers[0].totals[0, :, :, 0]).sum()
+    assert expected > np.log(np.finfo(float).max)
+    assert model.log_visits() == pytest.approx(expected)
