@@ -3,7 +3,6 @@
 from typing import Any
 
 import gymnasium as gym
-import numba
 import numpy as np
 from gymnasium import spaces
 from quick_minigrid import CompiledView
@@ -116,34 +115,9 @@ class PointGoals(VecEnvWrapper):
         return [np.linalg.norm(achieved - desired, axis=-1) <= 0.45]
 
 
-class MemoryView(VecEnvWrapper):
-    """An Atari game seen as its 128 bytes of memory, each over 255. An episode's first observation is blank."""
-
-    def __init__(self, venv: VecEnv) -> None:
-        super().__init__(venv, spaces.Box(0, 1, (128,), np.float32))
-
-    def reset(self) -> np.ndarray:
-        self.venv.reset()
-        return np.zeros((self.num_envs, 128), np.float32)
-
-    def step_wait(self) -> Any:
-        _, rewards, dones, infos = self.venv.step_wait()
-        memory = np.array([info["ram"] for info in infos], np.float32) / 255
-        for env in dones.nonzero()[0]:
-            infos[env]["terminal_observation"], memory[env] = memory[env].copy(), 0
-        return memory, rewards, dones, infos
-
-
-def montezuma_place(memory: np.ndarray) -> np.ndarray:
-    """What someone who knows the game would count: the hero's rough position, and the room with what he carries."""
-    x, y, room, items = np.rint(255 * memory[:, [42, 43, 3, 65]]).T
-    return np.column_stack([x // 4, y // 4, room + 24 * items])
-
-
 class VectorView(VecEnvWrapper):
     """Observations as one float vector, with what a user's own env might add to it.
 
-    :param minigrid: Keep only MiniGrid's view, one-hot.
     :param noise: The deviation of Gaussian noise on every coordinate.
     :param drifts: The number of added coordinates that wander by themselves.
     :param clock: The time limit, if the share of it that is left is to be added.
@@ -153,17 +127,15 @@ class VectorView(VecEnvWrapper):
         self,
         venv: VecEnv,
         seed: int,
-        minigrid: bool = False,
         noise: float = 0.0,
         drifts: int = 0,
         clock: int = 0,
     ) -> None:
-        self.minigrid, self.noise, self.clock = minigrid, noise, clock
+        self.noise, self.clock = noise, clock
         self.rng = np.random.default_rng([seed, 1])
         self.time, self.walks = np.zeros(venv.num_envs), np.zeros((venv.num_envs, drifts))
         size = self._view(venv.reset(), slice(None)).shape[1]
-        bounds = (0, 1) if minigrid and not noise else (-np.inf, np.inf)
-        super().__init__(venv, spaces.Box(*bounds, (size,), np.float32))
+        super().__init__(venv, spaces.Box(-np.inf, np.inf, (size,), np.float32))
 
     def reset(self) -> np.ndarray:
         self.time[:] = 0
@@ -182,26 +154,8 @@ class VectorView(VecEnvWrapper):
         return self._view(observations, slice(None)), rewards, dones, infos
 
     def _view(self, observations: Any, envs: Any) -> np.ndarray:
-        if self.minigrid:
-            parts = [_one_hot_cells(observations["image"].reshape(-1, 49, 3))]
-        else:
-            parts = list(observations.values()) if isinstance(observations, dict) else [observations]
+        parts = list(observations.values()) if isinstance(observations, dict) else [observations]
         parts += [self.walks[envs]] * bool(self.walks.size)
         parts += [1 - self.time[envs] / self.clock] if self.clock else []
         vectors = parts[0].astype(np.float32, copy=False) if len(parts) == 1 else np.column_stack(parts).astype("f4")
         return vectors + self.noise * self.rng.standard_normal(vectors.shape, np.float32) if self.noise else vectors
-
-
-@numba.njit
-def _one_hot_cells(cells: np.ndarray) -> np.ndarray:
-    """For each cell in view: eight kinds of object, two states of a door, and five colours beside red."""
-    code = np.zeros((len(cells), 49, 15), np.float32)
-    for row, cell in np.ndindex(len(cells), 49):
-        kind, colour, state = cells[row, cell]
-        if kind:
-            code[row, cell, kind - 1 if kind < 3 else kind - 2] = 1
-        if kind > 2 and state:
-            code[row, cell, 7 + state] = 1
-        if kind > 2 and colour:
-            code[row, cell, 9 + colour] = 1
-    return code.reshape(len(cells), -1)

@@ -6,15 +6,16 @@ from typing import Any
 
 import gymnasium as gym
 import misleading_envs  # noqa: F401 (registers its envs)
-from bonus_envs import MemoryView, PointGoals, RewrittenRewards, VectorView
+from bonus_envs import PointGoals, RewrittenRewards, VectorView
 from sb3_contrib import TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_explore import make_envpool_env
+from sb3_explore.experiments.suites.envs import MiniGridView
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,6 @@ class Task:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     #: The arguments of ``VectorView``, if the task needs one.
     view: dict[str, Any] | None = None
-    #: Whether an Atari game is seen as its memory, with each byte normalised for the learner.
-    from_memory: bool = False
     #: The learner is paid ``scale`` times the reward, less ``cost`` a step.
     scale: float = 1.0
     cost: float = 0.0
@@ -68,7 +67,7 @@ class Task:
             env = PointGoals(env) if "replay_buffer_class" in self.learner.settings else env
         else:
             raise ValueError("EnvPool's envs are compiled, and take no Gymnasium wrapper.")
-        env = VecNormalize(MemoryView(env), norm_reward=False) if self.from_memory else env
+        env = MiniGridView(env) if self.env_id.startswith("MiniGrid") else env
         env = env if self.view is None else VectorView(env, seed, **self.view)
         return env if (self.scale, self.cost) == (1, 0) else RewrittenRewards(env, self.scale, self.cost)
 
@@ -87,7 +86,7 @@ class Task:
 
 
 def minigrid(name: str, steps: int) -> Task:
-    return Task(f"MiniGrid-{name}-v0", GRID, steps, view={"minigrid": True})
+    return Task(f"MiniGrid-{name}-v0", GRID, steps)
 
 
 def maze(steps: int = 200_000, **terms: Any) -> Task:
@@ -128,8 +127,6 @@ YARDS = {
 }
 CAR = Task("MountainCarContinuous-v0", CONTROL, 200_000)
 NINE_ROOMS = Task("gym:Explore/NineRooms-v0", ROOMS, 400_000)
-# The screen is not used, so it is made as small as can be.
-ATARI = {"repeat_action_probability": 0.25, "max_episode_steps": 4500, "stack_num": 1, "img_height": 8, "img_width": 8}
 COORDINATES = Task("gym:Explore/NineRoomsNoisyCoordinates-v0", ROOMS, 800_000)
 TASKS = {
     **MAZES,
@@ -185,7 +182,4 @@ TASKS = {
     "swing_up": Task("CartpoleSwingupSparse-v1", CONTROL, 300_000, view={}),
     "hopper": Task("Hopper-v4", CONTROL, 300_000),
     "obstructed_maze": minigrid("ObstructedMaze-1Dlhb", 1_000_000),
-    "obstructed_maze_2": minigrid("ObstructedMaze-2Dlh", 5_000_000),
-    "key_corridor_6": minigrid("KeyCorridorS6R3", 5_000_000),
-    "montezuma": Task("MontezumaRevenge-v5", GRID, 5_000_000, ATARI, from_memory=True),
 }

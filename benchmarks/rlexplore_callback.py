@@ -23,9 +23,13 @@ OFF_POLICY_CHUNK = 256
 
 
 class RLeXploreCallback(BaseCallback):
-    """Gives it true successors and one-hot states, and adds its bonus to the advantages or the stored rewards."""
+    """Gives it true successors and one-hot states, and adds its bonus to the advantages or the stored rewards.
 
-    def __init__(self, name: str, make_env: Any) -> None:
+    :param make_env: For the 2,560 random steps in each env with which its RND first measures the observations. They
+        are not counted against the budget. Without it, the first rollout serves instead.
+    """
+
+    def __init__(self, name: str, make_env: Any = None) -> None:
         super().__init__()
         self.name, self.make_env = name, make_env
         #: CPU time inside its ``watch`` and ``compute`` alone.
@@ -34,9 +38,12 @@ class RLeXploreCallback(BaseCallback):
     def _on_training_start(self) -> None:
         from rllte.xplore import reward
 
-        # Its RND takes random steps when it is built, which must not disturb the learner's envs.
-        spare = make_vec_env(lambda: gym.wrappers.FlattenObservation(self.make_env()), self.model.n_envs, 0)
-        self.peer = getattr(reward, self.name)(spare)
+        peer = getattr(reward, self.name)
+        if self.make_env is None:
+            self.peer = type(self.name, (peer,), {"init_normalization": lambda _: None})(self.training_env)
+        else:
+            spare = make_vec_env(lambda: gym.wrappers.FlattenObservation(self.make_env()), self.model.n_envs, 0)
+            self.peer = peer(spare)
         self.steps = RawSteps(self.model)
         self.steps.start(View(self.steps.observation_space))
         self.pending: list[list[th.Tensor]] = []

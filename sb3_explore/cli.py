@@ -19,9 +19,9 @@ _EXTRAS = {
     "rl_zoo3": "zoo",
     "minigrid": "minigrid",
     "ale_py": "atari",
+    **dict.fromkeys(["bsuite", "minatar"], "suites"),
 }
-
-
+_SUITE_NAMES = "bsuite, minigrid, control, point_maze, minatar, obstructed_full or montezuma"
 #: The flags of ``compare`` that a study file stands in for.
 _STUDY_FLAGS = (
     "env",
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return options.command(options) or 0
     except KeyboardInterrupt:
         print(
-            "Interrupted. `compare` and `reproduce` keep their finished runs, and resume when run again.",
+            "Interrupted. The finished runs of a study or a figure are kept, and the same command resumes.",
             file=sys.stderr,
         )
         return 130
@@ -119,6 +119,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--algo-kwargs", **pairs, help="arguments of the algorithms")  # type: ignore[arg-type]
     add("--bonus-kwargs", **pairs, help="arguments of the bonuses")  # type: ignore[arg-type]
 
+    suite = command("suite", _suite)
+    add = suite.add_argument
+    add("names", nargs="+", metavar="NAME", help=_SUITE_NAMES)
+    add("--bonus", nargs="+", action="extend", help="bonuses, or none (default: none recipe)")
+    add("--seeds", help="number of seeds (default: 3)")
+    add("--env", nargs="+", action="extend", help="only these envs of a suite, by their labels")
+
     add = command("diagnose", _diagnose).add_argument
     add("env", metavar="ENV", help="a Gymnasium id; module:Id imports the module first")
     add("--steps", help="steps of random play (default: 20000, or as many as fit in 30 seconds)")
@@ -137,7 +144,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seeds", help="number of seeds, instead of the scale's")
     add("--set", **pairs, help="other changes to the scale")  # type: ignore[arg-type]
 
-    for add in (compare.add_argument, reproduce.add_argument):
+    for add in (compare.add_argument, suite.add_argument, reproduce.add_argument):
         add("--folder", default="results", help="where to write (default: results)")
         add("--jobs", default=-1, help="number of processes (default: one per core)")
         add("--dask", metavar="ADDRESS", help="run on the Dask cluster whose scheduler is at this address")
@@ -218,8 +225,20 @@ def _compare(options: argparse.Namespace) -> int:
     from sb3_explore.experiments.study import Study
 
     study = Study(envs, methods, **budget) if options.file is None else Study.from_file(options.file, **budget)
-    table = study.run(options.folder, n_jobs=options.jobs, address=options.dask)
-    if failed := table["failed"].sum():
+    return _run_studies([study], options)
+
+
+def _suite(options: argparse.Namespace) -> int:
+    """Compare bonuses on public benchmark suites, with the same PPO for each."""
+    from sb3_explore.experiments.suites import suite_study
+
+    given = _given({"methods": options.bonus, "seeds": options.seeds, "envs": options.env})
+    return _run_studies([suite_study(name, **given) for name in options.names], options)
+
+
+def _run_studies(studies: list[Any], options: argparse.Namespace) -> int:
+    tables = [study.run(options.folder, n_jobs=options.jobs, address=options.dask) for study in studies]
+    if failed := sum(table["failed"].sum() for table in tables):
         runs = os.path.join(options.folder, "runs")
         print(f"{failed} runs failed; their tracebacks are in {runs}. The same command retries them.", file=sys.stderr)
     return int(failed > 0)

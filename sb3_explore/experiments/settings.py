@@ -47,9 +47,10 @@ class _Entry:
 class Task(_Entry):
     """An env of a study.
 
-    :param id: A Gymnasium id. ``module:Id`` imports the module first.
-    :param kwargs: Arguments of ``gym.make``, such as ``max_episode_steps``.
-    :param wrappers: Dotted paths of Gymnasium wrappers, or mappings of one such path to its arguments.
+    :param id: A Gymnasium id. ``module:Id`` imports the module first. ``envpool:Id`` is a task of EnvPool.
+    :param kwargs: Arguments of ``gym.make``, such as ``max_episode_steps``, or EnvPool's options.
+    :param wrappers: Dotted paths of Gymnasium wrappers, or mappings of one such path to its arguments. A task of
+        EnvPool takes ``VecEnv`` wrappers instead.
     :param steps: The budget of each run on this env, instead of the study's.
     :param episodes: The same, in episodes.
     """
@@ -61,12 +62,19 @@ class Task(_Entry):
     episodes: int | None = None
 
     def __post_init__(self) -> None:
-        entry_point = _checks.imported("entry_point", self.spec().entry_point)
-        self.kwargs = as_meant(entry_point, _mapping("kwargs", self.kwargs))
+        self.kwargs = _mapping("kwargs", self.kwargs)
+        if not self.pooled_id:
+            self.kwargs = as_meant(_checks.imported("entry_point", self.spec().entry_point), self.kwargs)
         self.wrappers = as_list(self.wrappers)
         self.wrapper_classes()
         self.steps, self.episodes = checked_budget(self.steps, self.episodes)
         self._set_label(_described(self.id.rpartition(":")[2], self.kwargs))
+
+    @property
+    def pooled_id(self) -> str:
+        """EnvPool's name for the task, or nothing for a Gymnasium env."""
+        module, _, name = str(self.id).partition(":")
+        return name if module == "envpool" else ""
 
     @property
     def budget(self) -> tuple[int, str]:
@@ -88,13 +96,7 @@ class Task(_Entry):
 
     def wrapper_classes(self) -> list[tuple[Any, dict[str, Any]]]:
         """Each wrapper, innermost first, with its arguments."""
-        classes = []
-        for entry in self.wrappers:
-            arguments: Mapping[Any, Any] = entry if isinstance(entry, Mapping) else {str(entry): {}}
-            for path, kwargs in arguments.items():
-                wrapper = _checks.imported("wrappers", str(path))
-                classes.append((wrapper, as_meant(wrapper, _checks.keywords(wrapper, kwargs or {}))))
-        return classes
+        return _classes("wrappers", self.wrappers)
 
 
 @dataclass
@@ -106,6 +108,7 @@ class Method(_Entry):
     :param weight: The bonus's weight.
     :param bonus_kwargs: The bonus's arguments.
     :param callback_kwargs: Further arguments of ``BonusCallback``.
+    :param callbacks: Dotted paths of other SB3 callbacks, or mappings of one such path to its arguments.
     :param algo_kwargs: The algorithm's arguments. Keys that end in ``_class`` or ``_fn`` take dotted paths.
     :param policy: The policy's name; by default, the one that suits the observations.
     :param n_envs: Copies of the env stepped together.
@@ -122,6 +125,7 @@ class Method(_Entry):
     policy: str | None = None
     n_envs: int = 1
     normalize: bool | str | None = None
+    callbacks: list[Any] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         shown = self.algo.__name__ if isinstance(self.algo, type) else algorithm_name(self.algo)
@@ -136,6 +140,8 @@ class Method(_Entry):
         self.callback_kwargs = _mapping("callback_kwargs", self.callback_kwargs)
         if self.bonus == "none" and (self.weight is not None or self.bonus_kwargs or self.callback_kwargs):
             raise ValueError(f"A method with {self.algo} has the settings of a bonus, but no `bonus`. Name one.")
+        self.callbacks = as_list(self.callbacks)
+        additions = [self.bonus] * (self.bonus != "none") + [each.__name__ for each, _ in self.callback_classes()]
         self.algo_kwargs = _mapping("algo_kwargs", self.algo_kwargs)
         for key in self.algo_kwargs:
             if key in ("seed", "policy", "env"):
@@ -148,7 +154,16 @@ class Method(_Entry):
             self.normalize = False if explores_by_itself(self.algo) else "rewards"
         elif not isinstance(self.normalize, bool) and self.normalize != "rewards":
             raise ValueError(f"`normalize` must be True or False, or 'rewards'; got {self.normalize!r}.")
-        self._set_label(shown if self.bonus == "none" else f"{shown} + {self.bonus}")
+        self._set_label(" + ".join([shown, *additions]))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the learner has neither a bonus nor another callback."""
+        return self.bonus == "none" and not self.callbacks
+
+    def callback_classes(self) -> list[tuple[Any, dict[str, Any]]]:
+        """Each other callback, with its arguments."""
+        return _classes("callbacks", self.callbacks)
 
     def learner(self) -> dict[str, Any]:
         """The settings that a method shares with its control."""
@@ -169,6 +184,17 @@ def checked_budget(steps: Any, episodes: Any) -> tuple[int | None, int | None]:
 def as_list(value: Any) -> list[Any]:
     """A list as it is, and a single item as a list of one."""
     return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
+def _classes(name: str, entries: list[Any]) -> list[tuple[Any, dict[str, Any]]]:
+    """The class and the arguments behind each dotted path, or mapping of a path to arguments."""
+    classes = []
+    for entry in entries:
+        arguments: Mapping[Any, Any] = entry if isinstance(entry, Mapping) else {str(entry): {}}
+        for path, kwargs in arguments.items():
+            cls = _checks.imported(name, str(path))
+            classes.append((cls, as_meant(cls, _checks.keywords(cls, kwargs or {}))))
+    return classes
 
 
 def _mapping(name: str, value: Any) -> dict[str, Any]:

@@ -37,7 +37,8 @@ class Study:
     :param envs: Gymnasium ids, or mappings with the keys ``id``, ``kwargs``, ``wrappers``, ``steps``, ``episodes``
         and ``label``.
     :param methods: Algorithms' names or classes, or mappings with the keys ``algo``, ``bonus``, ``weight``,
-        ``bonus_kwargs``, ``callback_kwargs``, ``algo_kwargs``, ``policy``, ``n_envs``, ``normalize`` and ``label``.
+        ``bonus_kwargs``, ``callback_kwargs``, ``callbacks``, ``algo_kwargs``, ``policy``, ``n_envs``, ``normalize``
+        and ``label``.
     :param seeds: How many, counted from 0, or a list of the seeds themselves; at most 1,000.
     :param steps: The budget of each run. The default is 50,000, or 20,000 if a method is SAC or one like it.
     :param episodes: A budget in episodes, instead of ``steps``. The envs need a time limit.
@@ -125,7 +126,7 @@ class Study:
             for seed, task, method in grid
         ]
         names = {method.bonus for method in self._methods} & set(bonus_names())
-        specs = [_portable(task.spec()) for task in self._tasks]
+        specs = [_portable(task.spec()) for task in self._tasks if not task.pooled_id]
         given = [each.algo for each in self._methods if each.algo in GIVEN_CLASSES or each.algo.startswith("__main__")]
         classes = {name: algorithm_class(name) for name in given}
         prepare = partial(_register, specs, {name: bonus_factory(name) for name in names}, classes)
@@ -169,14 +170,14 @@ def _check_distinct(name: str, items: list[Any], mend: str) -> None:
 
 def _code_of(task: Task, method: Method) -> str:
     """A fingerprint of the env's registration and of the user's code, so that editing one runs it again."""
-    spec = task.spec()
-    parts = [_checks.imported("entry_point", spec.entry_point), algorithm_class(method.algo)]
-    parts += [wrapper for wrapper, _ in task.wrapper_classes()]
+    specs = [] if task.pooled_id else [task.spec()]
+    parts = [*(_checks.imported("entry_point", spec.entry_point) for spec in specs), algorithm_class(method.algo)]
+    parts += [cls for cls, _ in task.wrapper_classes() + method.callback_classes()]
     parts += [] if method.bonus == "none" else [bonus_factory(method.bonus)]
     parts += [base for part in parts if isinstance(part, type) for base in part.__mro__[1:] if _is_users(base)]
     parts += _named_in([task.settings(), method.settings()])
-    registration = re.sub(r" at 0x\w+", "", repr([spec.kwargs, spec.max_episode_steps, spec.additional_wrappers]))
-    return fingerprint([registration, [_source(part) for part in parts]])
+    registration = repr([(spec.kwargs, spec.max_episode_steps, spec.additional_wrappers) for spec in specs])
+    return fingerprint([re.sub(r" at 0x\w+", "", registration), [_source(part) for part in parts]])
 
 
 def _named_in(value: Any) -> list[Any]:

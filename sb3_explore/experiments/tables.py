@@ -20,8 +20,8 @@ from sb3_explore.experiments.statistics import Estimate, bootstrap_difference, b
 
 _SCORES = ("deterministic_return", "sampled_return", "final_return", "mean_return")
 _ESTIMATES = (*_SCORES, "gain")
-#: These need the env's true model, and are columns only where some run has them.
-_EXACT = ("regret", "value", "planning_error")
+#: These need the env's ``is_success`` or its true model, and are columns only where some run has them.
+_OPTIONAL = ("success_rate", "regret", "value", "planning_error")
 _CURVES = {
     "curve": "return of training episodes",
     "regret_curve": "cumulative regret",
@@ -33,14 +33,14 @@ _FEW_SEEDS = 5
 
 def make_table(task: Task, methods: Sequence[Method], runs: dict[str, list[Record]]) -> pd.DataFrame:
     """A row per method. ``runs`` holds each label's records."""
-    rows, exact = [], [name for name in _EXACT if any(_scores(records, name) for records in runs.values())]
+    rows, optional = [], [name for name in _OPTIONAL if any(_scores(records, name) for records in runs.values())]
     for method in methods:
         control = _control(method, methods)
-        scores = {name: _scores(runs[method.label], name) for name in (*_SCORES, *exact)}
+        scores = {name: _scores(runs[method.label], name) for name in (*_SCORES, *optional)}
         estimates = {name: bootstrap_interval(values) if values else _MISSING for name, values in scores.items()}
         final, baseline = scores["sampled_return"], _scores(runs[control.label], "sampled_return") if control else []
         estimates["gain"] = bootstrap_difference(final, baseline) if final and baseline else _MISSING
-        estimates = {name: estimates[name] for name in (*_ESTIMATES, *exact)}
+        estimates = {name: estimates[name] for name in (*_ESTIMATES, *optional)}
         row: dict[str, Any] = {
             "env": task.label,
             task.budget[1]: task.budget[0],
@@ -59,7 +59,7 @@ def format_table(table: pd.DataFrame, n_seeds: int) -> str:
     shown = table[["method", "seeds"]].copy()
     reward_free = table["planning_error"].notna() if "planning_error" in table else np.zeros(len(table), bool)
     unit = "steps" if "steps" in table else "episodes"
-    for name in filter(table.__contains__, _ESTIMATES + _EXACT):
+    for name in filter(table.__contains__, _ESTIMATES + _OPTIONAL):
         ends = table[[name, f"{name}_low", f"{name}_high"]].to_numpy(copy=True)
         if name in (*_ESTIMATES, "regret"):
             ends[reward_free] = np.nan
@@ -113,11 +113,11 @@ def _scores(records: list[Record], name: str) -> list[Any]:
 
 
 def _control(method: Method, methods: Sequence[Method]) -> Method | None:
-    """The same learner with no bonus if the study has it, or else the first method with none, or else the first."""
+    """The same learner on its own if the study has it, or else the first plain method, or else the first of all."""
     methods = [other for other in methods if not issubclass(algorithm_class(other.algo), RewardFreeAgent)]
     if method not in methods:  # its returns are no measure of it
         return None
-    plain = [other for other in methods if other.bonus == "none"]
-    same = [other for other in plain if other.learner() == method.learner() and method.bonus != "none"]
+    plain = [other for other in methods if other.is_plain]
+    same = [other for other in plain if other.learner() == method.learner() and not method.is_plain]
     control = [*same, *plain, *methods][0]
     return None if control is method else control

@@ -27,6 +27,7 @@ from sb3_explore.experiments.algorithms import algorithm_class, policy_names
 from sb3_explore.experiments.judging import Judge, can_judge
 from sb3_explore.experiments.settings import Method, Task
 from sb3_explore.experiments.study_file import NUMBER, parse_yaml
+from sb3_explore.integration.envpool import make_envpool_env
 
 _CURVE_POINTS = 50
 _LAST_EPISODES = 100
@@ -51,7 +52,16 @@ def train(
         if episodes.returns:
             verdict |= _final_returns(problem, learner, model, seed, episodes.longest)
     ends = episodes.numbers if problem.episodes else episodes.ends
+    if episodes.successes:
+        verdict["success_curve"] = _shares_so_far(episodes.successes, bool(problem.episodes), budget)
     return summarise(np.array(ends), np.array(episodes.returns), budget) | verdict
+
+
+def _shares_so_far(successes: list[tuple[int, int, bool]], by_episode: bool, budget: int) -> np.ndarray:
+    """At each point of the curve, the share of all the episodes so far that succeeded."""
+    steps, numbers, flags = np.array(successes).T
+    counts = np.searchsorted(numbers if by_episode else steps, _points(budget), side="right")
+    return np.r_[0, flags.cumsum()][counts] / np.maximum(counts, 1)
 
 
 def _points(budget: int) -> np.ndarray:
@@ -99,7 +109,8 @@ def try_setup(task: Task, method: Method) -> bool:
             for callback in callbacks:
                 callback.init_callback(model)
             _most_steps(task, model)
-            return not task.wrappers and can_judge(model)  # a wrapper may change what the model describes
+            # A wrapper may change what the model describes.
+            return not (task.wrappers or task.pooled_id) and can_judge(model)
     except (ValueError, TypeError, AssertionError, NotImplementedError, gym.error.Error) as error:
         raise ValueError(f"{method.label} on {task.label}: {error}") from error
 
@@ -115,11 +126,15 @@ class _Episodes(BaseCallback):
         self.numbers: list[int] = []
         self.returns: list[float] = []
         self.longest = 0
+        #: The step, the place and ``is_success`` of every episode that reports it, the searchers' too.
+        self.successes: list[tuple[int, int, bool]] = []
 
     def _on_step(self) -> bool:
         for info in self.locals["infos"]:
             self._count += "episode" in info
             self.longest = max(self.longest, int(info.get("episode", {}).get("l", 0)))
+            if "episode" in info and "is_success" in info:
+                self.successes.append((self.num_timesteps, self._count, bool(info["is_success"])))
             if "episode" in info and info.get("explore_player", "learner") == "learner":
                 self.ends.append(self.num_timesteps)
                 self.numbers.append(self._count)
@@ -132,6 +147,7 @@ def _built(task: Task, method: Method, seed: int | None) -> Iterator[tuple[BaseA
     callbacks: list[BaseCallback] = []
     if method.bonus != "none":
         callbacks.append(BonusCallback(method.bonus, method.weight, method.bonus_kwargs, **method.callback_kwargs))
+    callbacks += [cls(**kwargs) for cls, kwargs in method.callback_classes()]
     algorithm, kwargs = algorithm_class(method.algo), _for_sb3(method.algo_kwargs)
     with closing(_make_envs(task, method, seed)) as envs:
         policy = method.policy or _default_policy(algorithm, envs.observation_space)
@@ -140,7 +156,18 @@ def _built(task: Task, method: Method, seed: int | None) -> Iterator[tuple[BaseA
         yield algorithm(policy, envs, seed=seed, **kwargs), callbacks
 
 
-def _make_envs(task: Task, method: Method, seed: int | None, most_steps: int = 0) -> VecEnv:
+def _pooled_envs(task: Task, n_envs: int, seed: int | None) -> VecEnv:
+    envs = make_envpool_env(task.pooled_id, n_envs, seed, **task.kwargs)
+    for wrapper, kwargs in task.wrapper_classes():
+        if isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
+            raise ValueError(
+                f"{wrapper.__name__} cannot wrap EnvPool's compiled envs. Use a VecEnvWrapper."
+            )
+        envs = wrapper(envs, **kwargs)
+    return envs
+
+
+def _gymnasium_envs(task: Task, n_envs: int, seed: int | None, most_steps: int) -> VecEnv:
     def make() -> gym.Env:
         env = gym.make(task.id, **task.kwargs)
         return gym.wrappers.TimeLimit(env, most_steps) if most_steps else env
@@ -155,7 +182,12 @@ def _make_envs(task: Task, method: Method, seed: int | None, most_steps: int = 0
         own = set(task.kwargs) - {"max_episode_steps", "disable_env_checker"}
         _checks.keywords(entry_point, dict.fromkeys(own))
     # SB3 puts its Monitor beneath the wrappers, so the returns are the task's whatever they do to the reward.
-    envs = make_vec_env(make, method.n_envs, seed, wrapper_class=wrap)
+    return make_vec_env(make, n_envs, seed, wrapper_class=wrap)
+
+
+def _make_envs(task: Task, method: Method, seed: int | None, most_steps: int = 0) -> VecEnv:
+    n_envs = method.n_envs
+    envs = _pooled_envs(task, n_envs, seed) if task.pooled_id else _gymnasium_envs(task, n_envs, seed, most_steps)
     # SB3's off-policy learners fail under VecNormalize if the observations are Discrete.
     is_off_policy = issubclass(algorithm_class(method.algo), OffPolicyAlgorithm)
     if not method.normalize or (is_off_policy and isinstance(envs.observation_space, spaces.Discrete)):
@@ -172,12 +204,17 @@ def _make_envs(task: Task, method: Method, seed: int | None, most_steps: int = 0
 
 
 def _final_returns(task: Task, method: Method, model: BaseAlgorithm, seed: int, longest: int) -> dict[str, float]:
-    """The final policy's mean return in fresh envs, with sampled actions and with deterministic ones."""
+    """The final policy's mean return in fresh envs, sampled and deterministic; and how often the latter succeeds."""
     evaluate: Any = evaluate_policy
     if "action_masks" in inspect.signature(model.predict).parameters:
         from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate
 
-    returns = {}
+    returns, successes = {}, []
+
+    def note_success(names: dict[str, Any], _: Any) -> None:
+        if names["deterministic"] and names["done"] and "is_success" in names["info"]:
+            successes.append(bool(names["info"]["is_success"]))
+
     for name, deterministic in (("sampled_return", False), ("deterministic_return", True)):
         # A deterministic policy may never end an episode that a sampled one does.
         fresh = _make_envs(task, replace(method, n_envs=_FRESH_ENVS), seed + _FRESH_SEEDS, max(1000, 2 * longest))
@@ -185,8 +222,8 @@ def _final_returns(task: Task, method: Method, model: BaseAlgorithm, seed: int, 
             if isinstance(fresh, VecNormalize):
                 sync_envs_normalization(model.get_vec_normalize_env(), fresh)  # type: ignore[arg-type]
                 fresh.training = False
-            returns[name] = evaluate(model, fresh, _FRESH_EPISODES, deterministic=deterministic)[0]
-    return returns
+            returns[name] = evaluate(model, fresh, _FRESH_EPISODES, deterministic, callback=note_success)[0]
+    return returns | ({"success_rate": float(np.mean(successes))} if successes else {})
 
 
 def _default_policy(algorithm: Any, space: spaces.Space) -> str:

@@ -11,6 +11,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
+from sb3_explore import _checks
 from sb3_explore.agents.awr import AWR
 from sb3_explore.agents.tabular import RFUCRL, RFExpress
 from sb3_explore.bonuses import ThesisAKBX
@@ -23,12 +24,6 @@ from sb3_explore.experiments.runner import Record
 from sb3_explore.mdp import FiniteMDP
 from sb3_explore.wrappers import RewardFreeWrapper
 
-#: ``shortcut`` divides the bonuses' numbers of gradient steps and multiplies their learning rates. The same
-#: hurts AWR, so without ``thesis_awr`` it has this package's defaults instead of Table 5.3.
-SCALES = {
-    "quick": {"seeds": 1, "steps": 120_000, "room_size": 3, "shortcut": 20, "thesis_awr": False},
-    "paper": {"seeds": 4, "steps": 1_500_000, "room_size": 5, "shortcut": 1, "thesis_awr": True},
-}
 AKBX_HALF, AKBX_ONE, RND = "AKBX, alpha 1/2", "AKBX, alpha 1", "RND"
 #: Not in the thesis: AKBX_HALF with one change, a bandwidth that follows the scale of the embedding in place of 1.
 FITTED = "AKBX, fitted bandwidth"
@@ -36,12 +31,20 @@ FITTED = "AKBX, fitted bandwidth"
 DEFAULTS = "AKBX, our defaults"
 _AKBX_CHANGES: dict[str, dict[str, Any]] = {AKBX_HALF: {}, AKBX_ONE: {"alpha": 1.0}, FITTED: {"bandwidth": None}}
 _TABULAR = {"RF-UCRL": RFUCRL, "RF-Express": RFExpress}
+#: ``shortcut`` divides the bonuses' numbers of gradient steps and multiplies their learning rates. The same
+#: hurts AWR, so without ``thesis_awr`` it has this package's defaults instead of Table 5.3.
+SIZES = {
+    "quick": {"seeds": 1, "steps": 120_000, "room_size": 3, "shortcut": 20, "thesis_awr": False},
+    "paper": {"seeds": 4, "steps": 1_500_000, "room_size": 5, "shortcut": 1, "thesis_awr": True},
+}
+_METHODS = [*_TABULAR, RND, AKBX_HALF, AKBX_ONE, FITTED, DEFAULTS]
+SCALES = {scale: {**size, "methods": _METHODS} for scale, size in SIZES.items()}
 _CHECKPOINTS = 50
 _N_ENVS = 16
 
 
-def jobs(seeds: range, **scale: Any) -> list[dict[str, Any]]:
-    return jobs_of([*_TABULAR, RND, AKBX_HALF, AKBX_ONE, FITTED, DEFAULTS], False, seeds, **scale)
+def jobs(seeds: range, methods: Iterable[str] = _METHODS, **scale: Any) -> list[dict[str, Any]]:
+    return jobs_of([_checks.choice("methods", method, _METHODS) for method in methods], False, seeds, **scale)
 
 
 def jobs_of(methods: Iterable[str], rewards: bool, seeds: range, **scale: Any) -> list[dict[str, Any]]:
@@ -96,7 +99,7 @@ def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
     left.set(xlabel="steps", ylabel="states seen")
     right.set(xlabel="steps", ylabel="entropy of the visits (nats)")
     figure.legend(handles=left.lines, loc="outside upper center", ncols=4, fontsize="small")
-    n_states = visits[RND].shape[2]
+    n_states = next(iter(visits.values())).shape[2]
 
     def summary(method: str) -> str:
         complete = seen[method].min(axis=0) == n_states
@@ -112,12 +115,17 @@ def draw(figure: Figure, records: list[Record]) -> list[Verdict]:
         return Verdict(claim, held, "; ".join([scale, *map(summary, methods)]))
 
     high = 0.9 * np.log(n_states)
+    claims = [
+        ("RF-UCRL and RF-Express see all states and keep a high entropy (90% of the most).", [*_TABULAR], high),
+        ("RND sees all states.", [RND], 0),
+        ("AKBX sees all states.", [AKBX_HALF, AKBX_ONE], 0),
+        ("It does with a fitted bandwidth, and no other change.", [FITTED], 0),
+        ("So does AKBX at this package's defaults.", [DEFAULTS], 0),
+    ]
     return [
-        verdict("RF-UCRL and RF-Express see all states and keep a high entropy (90% of the most).", [*_TABULAR], high),
-        verdict("RND sees all states.", [RND], 0),
-        verdict("AKBX sees all states.", [AKBX_HALF, AKBX_ONE], 0),
-        verdict("It does with a fitted bandwidth, and no other change.", [FITTED], 0),
-        verdict("So does AKBX at this package's defaults.", [DEFAULTS], 0),
+        verdict(claim, ran, least)
+        for claim, methods, least in claims
+        if (ran := [method for method in methods if method in visits])
     ]
 
 

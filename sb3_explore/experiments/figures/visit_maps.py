@@ -11,7 +11,7 @@ from sb3_explore.experiments.figures._nine_rooms import draw_map, log_visits
 from sb3_explore.experiments.figures.coverage import AKBX_HALF, DEFAULTS, FITTED, RND
 from sb3_explore.experiments.runner import Record
 
-SCALES = coverage.SCALES
+SCALES = coverage.SIZES
 run = coverage.run
 _METHODS = (RND, AKBX_HALF, "RF-UCRL", FITTED, DEFAULTS)
 _PERIODS = 5

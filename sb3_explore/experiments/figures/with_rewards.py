@@ -11,7 +11,7 @@ from sb3_explore.experiments.plots import plot_curves
 from sb3_explore.experiments.runner import Record
 from sb3_explore.mdp import FiniteMDP
 
-SCALES = coverage.SCALES
+SCALES = coverage.SIZES
 run = coverage.run
 _CLAIMS = {
     RND: "AWR with RND ends near the optimum (90% of it).",
