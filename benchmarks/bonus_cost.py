@@ -23,6 +23,7 @@ from rlexplore_callback import RLeXploreCallback
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.env_util import make_vec_env
+from task_names import task_name
 
 from sb3_explore import BonusCallback, BonusWrapper, Transitions
 from sb3_explore.diagnosis import ExplorationWarning
@@ -62,6 +63,10 @@ class Timed(CallbackList):
         return result
 
 
+def named(bonus: str) -> str:
+    return "The default" if bonus == "recipe" else f"`{bonus}`"
+
+
 def seconds_to_learn(model: PPO, rollouts: int, callback: Any = None) -> float:
     # A full collection over torch's modules takes as long as several rollouts' bonuses, and lands on whoever runs.
     gc.freeze()
@@ -80,8 +85,8 @@ def overhead(bonuses: Sequence[str] = ("recipe",)) -> Iterator[Row]:
             for each in (None, BonusCallback(bonus))
         )
         yield {
-            "Bonus": f"`{bonus}`",
-            "Task and steps": f"`{name}`, {steps:,}",
+            "Bonus": named(bonus),
+            "Task and steps": f"{task_name(name)}; {steps:,}",
             "CPU time over the plain learner's": f"{ours / plain:.2f}",
         }
 
@@ -112,7 +117,7 @@ def wrapper(bonuses: Sequence[str] = BONUSES) -> Iterator[Row]:
         cost = seconds_to_step(env, 3 * ROLLOUT) - seconds_to_step(make(), 3 * ROLLOUT)
         stock, tuned = (seconds_to_learn(PPO("MlpPolicy", make(), **settings), 3) for settings in ({}, ROOMS.settings))
         yield {
-            "Bonus": f"`{bonus}`",
+            "Bonus": named(bonus),
             "A wrapper's step, over a default PPO step": f"{cost / stock:.2f}",
             "Over one with batches of 256": f"{cost / tuned:.2f}",
             "A run with 8 wrappers, over one with the callback": f"{wrappers_over_callback(bonus):.2f}",
@@ -133,7 +138,7 @@ def peer(bonuses: Sequence[str] = tuple(PEERS)) -> Iterator[Row]:
         seconds_to_learn(model, 40, [ours, theirs])
         each = 1e6 / (40 * ROLLOUT)
         yield {
-            "Bonus": f"`{bonus}`",
+            "Bonus": named(bonus),
             "Ours, µs a transition": f"{ours.seconds * each:.0f}",
             "RLeXplore's": f"`{name}`, {theirs.seconds * each:.0f}",
             "Ratio": f"{ours.seconds / theirs.seconds:.2f}",
@@ -161,7 +166,7 @@ def flat(bonuses: Sequence[str] = BONUSES) -> Iterator[Row]:
                 seconds_to_collect(reward)
         early, late = np.median([[seconds_to_collect(reward) for reward in rewards] for _ in range(11)], axis=0)
         sizes = [len(pickle.dumps(storage.stored(reward, None))) / 2**20 for reward in rewards]
-        yield {"Bonus": f"`{bonus}`", "Time": f"{late / early:.2f}", "State, MiB": f"{sizes[0]:.1f} to {sizes[1]:.1f}"}
+        yield {"Bonus": named(bonus), "Time": f"{late / early:.2f}", "State, MiB": f"{sizes[0]:.1f} to {sizes[1]:.1f}"}
 
 
 class Frames(gym.Env):
@@ -202,7 +207,7 @@ def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> Iterator[Row]:
     for bonus in bonuses:
         peak_mb(BonusCallback(bonus), 4)
         added = peak_mb(BonusCallback(bonus), 1024) - control
-        yield {"Bonus": f"`{bonus}`", "The rollout, MB": f"{control:.0f}", "The peak above that": f"{added:.0f}"}
+        yield {"Bonus": named(bonus), "The rollout, MB": f"{control:.0f}", "The peak above that": f"{added:.0f}"}
 
 
 def main() -> None:

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 import yaml
-from matplotlib.figure import Figure
-from misleading_envs import PLANS
+from bonus_pictures import Run, aggregate, chosen, curve_of, curves, opening
 from publishing import ROOT, markdown, rewrite_pages
+from task_names import task_name
 
 RESULTS = ROOT / "benchmarks" / "results.csv"
 TABLE = re.compile(r"(<!-- results: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -23,7 +23,6 @@ FIGURES = ("final", "sampled", "greedy", "mean")
 CONTROLS = ("none", "normalized")
 LABELS = {"none": "No bonus", "normalized": "`VecNormalize`", "recipe": "`BonusCallback()`"}
 WRAPPERS = {"recipe": "BonusWrapper", "akbx": "AKBXWrapper", "rnd": "RNDWrapper", "kernel_count": "KernelCountWrapper"}
-Run = dict[str, Any]
 
 
 def stored() -> list[Run]:
@@ -46,13 +45,13 @@ def store(records: list[dict[str, Any]]) -> None:
         writer.writerows(runs[key] for key in sorted(runs))
 
 
-def chosen(runs: list[Run], **wanted: str) -> list[Run]:
-    return [run for run in runs if wanted.items() <= run.items()]
-
-
 def cell(runs: list[Run], figure: str) -> str:
     """The median and the range over seeds, and their number."""
-    if not (values := [float(run[figure]) for run in runs]):
+    return summary([float(run[figure]) for run in runs])
+
+
+def summary(values: list[float]) -> str:
+    if not values:
         return "not run"
     digits = 2 if (size := max(map(abs, values))) < 2 else 1 if size < 100 else 0
     low, median, high = (f"{round(value, digits) + 0:.{digits}f}" for value in np.quantile(values, [0, 0.5, 1]))
@@ -84,15 +83,11 @@ def table(runs: list[Run], request: str) -> str:
         lead = next(method for method, _ in specs if method not in CONTROLS)
         for steps in sorted({run["steps"] for run in chosen(runs, task=task, method=lead)}, key=int):
             cells = [cell(chosen(runs, task=task, steps=steps, method=name), each or "final") for name, each in specs]
-            rows.append([f"`{task}`, {int(steps):,}", *cells])
+            rows.append([f"{task_name(task)}; {int(steps):,}", *cells])
     if request.endswith(" by method"):
         rows = [list(row) for row in zip(*rows, strict=True)]
         rows[0][0] = "Method"
     return markdown(rows)
-
-
-def curve_of(run: Run) -> np.ndarray:
-    return np.array(run["curve"].split(), float)
 
 
 def course(run: Run) -> str:
@@ -119,44 +114,11 @@ def filled(page: str, runs: list[Run]) -> str:
     return TABLE.sub(lambda match: f"{match[1]}\n{table(runs, match[2])}\n{match[3]}", page)
 
 
-def curves(runs: list[Run]) -> Figure:
-    panels = sorted({(run["task"], run["steps"]) for run in chosen(runs, method="recipe")})
-    n_rows = -(-len(panels) // 4)
-    figure = Figure(figsize=(12, 2.3 * n_rows), layout="constrained")
-    for index, (task, steps) in enumerate(panels):
-        axes = figure.add_subplot(n_rows, 4, index + 1, title=task)
-        for method, colour in (("none", "grey"), ("normalized", "grey"), ("recipe", "tab:blue")):
-            for run in chosen(runs, task=task, steps=steps, method=method):
-                curve = curve_of(run)
-                axes.plot(np.arange(1, len(curve) + 1) * int(steps) / len(curve) / 1000, curve, colour, linewidth=1)
-    figure.supxlabel("thousands of steps; a line per seed, blue with BonusCallback() and grey without")
-    return figure
-
-
-def opening(runs: list[Run]) -> Figure:
-    """The maze whose shaping leads into a wall, beside its learning curves."""
-    figure = Figure(figsize=(8, 2.9), layout="constrained")
-    maze, axes = figure.subplots(1, 2, width_ratios=(1, 1.8))
-    marks = np.array([list(row) for row in PLANS["cup"].split()])
-    maze.imshow(marks == "#", cmap="Greys", vmax=1.5)
-    for mark, name, colour in (("S", "start", "black"), ("G", "goal", "tab:green")):
-        (row,), (column,) = np.nonzero(marks == mark)
-        maze.plot(column, row, "o", color=colour)
-        maze.annotate(name, (column + 0.5, row), va="center")
-    maze.set(title="Getting nearer is rewarded", xticks=[], yticks=[])
-    for method, name, colour in (("recipe", "PPO with BonusCallback()", "tab:blue"), ("normalized", "PPO", "grey")):
-        for index, run in enumerate(chosen(runs, task="cup", method=method)):
-            steps = np.linspace(0, int(run["steps"]) / 1000, len(curve := curve_of(run)) + 1)[1:]
-            axes.plot(steps, curve, colour, linewidth=1.2, label=None if index else name)
-    axes.set(title="Return in training, a line for each seed", xlabel="thousands of steps")
-    axes.legend(loc="center right", frameon=False)
-    return figure
-
-
 def main() -> None:
     runs = stored()
     rewrite_pages(lambda page: filled(page, runs))
     curves(runs).savefig(ROOT / "docs" / "img" / "learning.png", dpi=80)
+    aggregate(runs).savefig(ROOT / "docs" / "img" / "aggregate.png", dpi=100)
     opening(runs).savefig(ROOT / "docs" / "img" / "opening.png", dpi=100)
 
 

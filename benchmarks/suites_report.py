@@ -1,1 +1,56 @@
+"""Writes the manual's table of the public suites from the runs that are stored in `suites.csv`.
+
+python benchmarks/suites_report.py
+"""
+
+import csv
+import re
+
+from bonus_pictures import Run, chosen
+from bonus_report import cell
+from publishing import ROOT, markdown, rewrite_pages
+
+from sb3_explore.experiments.suites import SUITES
+
+RESULTS = ROOT / "benchmarks" / "suites.csv"
+TABLE = re.compile(r"(<!-- suites -->\n).*?(<!-- end -->)", re.DOTALL)
+KEY = ("env", "method", "seed")
 FIGURES = ("deterministic_return", "sampled_return", "mean_return", "success_rate", "solved_at")
+LABELS = {"callback": "`BonusCallback()`", "control": "`VecNormalize`", "rnd": "RLeXplore's `RND`"}
+
+
+def stored() -> list[Run]:
+    with RESULTS.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def store(new: list[Run]) -> None:
+    """Add finished runs, each in the place of an earlier one with the same settings."""
+    runs = {tuple(run[name] for name in KEY): run for run in stored() + new}
+    with RESULTS.open("w", newline="") as file:
+        writer = csv.DictWriter(file, [*KEY, *FIGURES], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(runs[key] for key in sorted(runs))
+
+
+def table(runs: list[Run]) -> str:
+    """bsuite's rows have the share of successes, since the stochastic sea's returns are mostly noise."""
+    rows = [["Env", *LABELS.values()]]
+    for name, suite in SUITES.items():
+        figure = "success_rate" if name == "bsuite" else "deterministic_return"
+        for label in (env["label"] for env in suite.envs):
+            if its_runs := chosen(runs, env=label):
+                rows.append([label, *(cell(chosen(its_runs, method=method), figure) for method in LABELS)])
+    return markdown(rows)
+
+
+def filled(page: str) -> str:
+    return TABLE.sub(lambda match: f"{match[1]}\n{table(stored())}\n{match[2]}", page)
+
+
+def main() -> None:
+    rewrite_pages(filled)
+
+
+if __name__ == "__main__":
+    main()

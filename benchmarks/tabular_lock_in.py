@@ -1,13 +1,12 @@
 """Whether an optimistic agent at its defaults settles on a worse action, on instances that invite it to.
 
-    python benchmarks/tabular_lock_in.py --seeds 50
+    python benchmarks/tabular_lock_in.py --agents UCBVI OptQL
 
 A seed is locked in if its last quarter loses over half of what the lure would. Regret is the optimum less the return,
-with the bandit's and the hard MDP's noise integrated out. `--bonus fixed` is the control: the same agents without the
+with the bandit's and the hard MDP's noise integrated out. The control is the same agent on the bandit, without the
 term that grows with time.
 """
 
-import itertools
 from typing import Any
 
 import gymnasium as gym
@@ -103,36 +102,43 @@ INSTANCES = {
 }
 
 
-def halves(instance: str, agent: str, stated: bool, bonus: str, episodes: int, seed: int) -> list[float]:
+def halves(instance: str, agent: str, stated: bool, bonus: str, seed: int) -> list[float]:
     """The regret of each half of a run, and whether it is locked in."""
-    make, _, loss, _ = INSTANCES[instance]
+    make, episodes, loss, _ = INSTANCES[instance]
     settings = {"reward_range": (0, 1) if stated else None} | (FIXED[agent] if bonus == "fixed" else {})
     lost = regrets(agent, make(), episodes, seed, **settings)
     return [*lost.reshape(2, -1).sum(axis=1), lost[-episodes // 4 :].mean() > (loss or make().gaps.max()) / 2]
 
 
+def outcomes(instance: str, agent: str, bonus: str) -> np.ndarray:
+    """What `halves` gives, with the range inferred and stated on axis 0, and the seeds on axis 1."""
+    seeds = range(120, 140) if instance == "long_room" else range(100, 150)  # lower ones tuned AdaptiveQL
+    job = {"instance": instance, "agent": agent, "bonus": bonus}
+    jobs = [job | {"stated": stated, "seed": seed} for stated in (False, True) for seed in seeds]
+    return np.reshape(results(run_jobs(halves, jobs, "results/lock_in", progress=False)), (2, len(seeds), 3))
+
+
+def locked_in(runs: list[np.ndarray]) -> str:
+    flags = np.concatenate([each[..., 2].ravel() for each in runs])
+    return f"{flags.sum():.0f} of {len(flags)}"
+
+
+def row(agent: str) -> Row:
+    runs = [outcomes(instance, agent, "default") for instance, (*_, takers) in INSTANCES.items() if agent in takers]
+    growth = max((each[..., 1].sum(axis=1) / each[..., 0].sum(axis=1)).max() for each in runs)
+    return {
+        "Agent": f"`{agent}`",
+        "Runs locked in": locked_in(runs),
+        "Second half's regret over the first's, at most": f"{growth:.0%}",
+        "Locked in on the bandit without the growing term": locked_in([outcomes("bandit", agent, "fixed")]),
+    }
+
+
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--instances", nargs="+", choices=INSTANCES, default=list(INSTANCES))
     parser.add_argument("--agents", nargs="+", choices=FIXED, default=list(FIXED))
-    parser.add_argument("--bonus", choices=["default", "fixed"], default="default")
-    parser.add_argument("--episodes", type=int, help="instead of each instance's own")
-    parser.add_argument("--seeds", type=int, default=50)
-    parser.add_argument("--first-seed", type=int, default=100)
     args = parser.parse_args()
-    seeds, rows = range(args.first_seed, args.first_seed + args.seeds), []
-    for instance, agent in itertools.product(args.instances, args.agents):
-        _, episodes, _, takers = INSTANCES[instance]
-        if agent not in takers:
-            continue
-        job = {"instance": instance, "agent": agent, "bonus": args.bonus, "episodes": args.episodes or episodes}
-        row: Row = {"Instance": f"`{instance}`", "Agent": f"`{agent}`", "Episodes": f"{job['episodes']:,}"}
-        for label, stated in {"Range inferred": False, "`reward_range=(0, 1)`": True}.items():
-            jobs = [job | {"stated": stated, "seed": seed} for seed in seeds]
-            first, second, locked = np.sum(results(run_jobs(halves, jobs, "results/lock_in", progress=False)), axis=0)
-            row[label] = f"{locked:.0f} of {args.seeds}, {second / first:.0%}"
-        rows.append(row)
-    report(f"lock_in_{args.bonus}", rows, args.publish, keys=3)
+    report("lock_in", map(row, args.agents), args.publish)
 
 
 if __name__ == "__main__":

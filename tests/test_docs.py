@@ -6,10 +6,12 @@ import runpy
 import sys
 from pathlib import Path
 
+import bonus_pictures
 import bonus_report
 import numpy as np
 import publishing
 import pytest
+import suites_report
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import SubprocVecEnv
@@ -111,6 +113,7 @@ def test_the_manuals_tables_are_those_of_the_stored_runs():
     assert shown == {path.stem for path in publishing.MEASUREMENTS.glob("*.csv")}
     for text in pages:
         assert bonus_report.filled(text, bonus_report.stored()) == text
+        assert suites_report.filled(text) == text
         assert all(publishing.filled(text, name) == text for name in shown)
     assert any(bonus_report.TABLE.search(text) for text in pages)
 
@@ -126,3 +129,10 @@ def test_a_published_row_replaces_only_its_own(tmp_path, monkeypatch):
     assert re.findall(r"\| (\w) \| (.+) \|", page.read_text()) == [("a", "3"), ("b", "2")]
     assert "stale" not in page.read_text()
     assert page.read_text().endswith("<!-- end -->\nAfter.\n")
+
+
+def test_the_aggregate_gives_each_task_the_same_weight_however_many_seeds_it_has():
+    by_task = [np.zeros(5), np.full(1, 0.4), np.full(3, 0.6), np.ones(2)]
+    assert bonus_pictures.stratified(by_task) == pytest.approx((0.5, 0.5, 0.5))
+    _, low, high = bonus_pictures.stratified([np.array([0.0, 1.0])])
+    assert (low, high) == (0, 1)

@@ -41,6 +41,7 @@ UNEXPORTED = [
     "agents.lsvi.base.LSVIAgent",
     "envs.twin_rooms.room_invariant",
     "experiments.study.Study",
+    "experiments.suites.suite_study",
     "experiments.runner.run_jobs",
     "experiments.runner.results",
     "experiments.statistics.interquartile_mean",

@@ -160,9 +160,7 @@ def _pooled_envs(task: Task, n_envs: int, seed: int | None) -> VecEnv:
     envs = make_envpool_env(task.pooled_id, n_envs, seed, **task.kwargs)
     for wrapper, kwargs in task.wrapper_classes():
         if isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
-            raise ValueError(
-                f"{wrapper.__name__} cannot wrap EnvPool's compiled envs. Use a VecEnvWrapper."
-            )
+            raise ValueError(f"{wrapper.__name__} cannot wrap EnvPool's compiled envs. Use a VecEnvWrapper.")
         envs = wrapper(envs, **kwargs)
     return envs
 

@@ -99,7 +99,7 @@ class Coach(Stateful):
                 own += self._need / self._strength * pull
             buffer.advantages[:] = reward.critic.mixed(buffer.advantages if self.has_signal else None, own, weight)
 
-    def rehearse(self, policy: Any) -> None:
+    def imitate_records(self, policy: Any) -> None:
         """Take the steps of self-imitation that are due, after the policy's own update."""
         steps, self._batches_due = divmod(self._batches_due, 1)
         if steps and self.records:

@@ -46,7 +46,7 @@ class CoachedFeed(Feed):
             self._scorer, self._cutter = Scorer(model._last_episode_starts, self._longest), Cutter(model.n_envs)
 
     def before_rollout(self) -> None:
-        self._coach.rehearse(self._model.policy)
+        self._coach.imitate_records(self._model.policy)
 
     def note_step(self, step: Mapping[str, Any]) -> None:
         self._scorer.note_step(step["dones"])

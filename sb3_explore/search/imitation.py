@@ -21,8 +21,8 @@ _BATCH_EPISODES = 4
 _CLONING_STEPS, _LIKELY = 800, 0.9
 # Its rate suits SB3's default networks, of about this many weights, and falls with the root of a larger one's size.
 _CLONING_RATE, _USUAL_WEIGHTS = 1e-2, 10_000
-# A rehearsal's rate over the learner's. Its own steps lead back to what it knows, and must be outweighed.
-_REHEARSAL_RATE = 4
+# The rate of stepwise imitation over the learner's. Its own steps lead back to what it knows, and must be outweighed.
+_STEPWISE_RATE = 4
 # Afterwards the noise on continuous actions is at most this share of their range.
 _NOISE = 0.2
 
@@ -76,7 +76,7 @@ class Lessons:
         return errors.square().mean() / max(1.0, self._size**2) - log_probs.mean()
 
 
-class Rehearsal:
+class StepwiseImitation:
     """Cloning in single steps, between an off-policy learner's own. Its critic is raised to the episodes' returns."""
 
     lessons: Lessons
@@ -89,7 +89,7 @@ class Rehearsal:
         """Take so many steps. A part of one is kept until there is a whole."""
         (whole, self._due), model = divmod(self._due + steps, 1), self._model
         for _ in range(int(whole)):
-            self._optimizer.param_groups[0]["lr"] = _REHEARSAL_RATE * model.lr_schedule(
+            self._optimizer.param_groups[0]["lr"] = _STEPWISE_RATE * model.lr_schedule(
                 max(model._current_progress_remaining, 0)
             )
             model.policy.set_training_mode(False)  # batch statistics are to stay those of the replay buffer

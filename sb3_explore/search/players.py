@@ -158,7 +158,7 @@ class Players(CoachedFeed):
         if not self._guests.play(policy, trains=player == SCOUT, mirrors=follows, is_cut_short=is_cut_short):
             return False
         if self.explores:
-            self._coach.rehearse(self._scout)
+            self._coach.imitate_records(self._scout)
         if follows:
             give_weights(self._model.policy, self._scout)
         return True

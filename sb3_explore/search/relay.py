@@ -20,7 +20,7 @@ from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.search.ceiling import Ceiling
 from sb3_explore.search.champion import CHAMPION, OWN, Champion
 from sb3_explore.search.crew import Block, Crew
-from sb3_explore.search.imitation import Lessons, Rehearsal
+from sb3_explore.search.imitation import Lessons, StepwiseImitation
 from sb3_explore.search.records import Shelf, Steps, without_loops
 from sb3_explore.search.returns import FEWEST, Returns, tolerance
 from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PLAYERS, SCOUT, SHORTEST_TURN
@@ -34,7 +34,7 @@ _SHOWING, _SHOWING_A_FIND = 0.25, 0.5
 # The latest episodes of the archive's best way, and of the learner, that can be cloned; and those that are compared.
 _KEPT, _RECENT = 32, 16
 # Steps of imitation for each of the learner's own gradient steps.
-_REHEARSED = 0.5
+_IMITATION_STEPS = 0.5
 
 
 class Relay(Crew):
@@ -62,10 +62,10 @@ class Relay(Crew):
             self._ceiling.start_episodes(self._model.n_envs)
         super().start(learn, steps, continues)
         self._has_last_check = False
-        self._rehearsal: Rehearsal | None = None
+        self._imitation: StepwiseImitation | None = None
         self._guards = self._reward.options.guard_values is not False and can_guard(self._model)
         # DQN's values do not bear being pushed towards another player's actions.
-        self._rehearses = (
+        self._imitates = (
             self._reward.options.rehearse is not False and self._can_check and has_actor(self._model.policy)
         )
 
@@ -82,7 +82,7 @@ class Relay(Crew):
         self._archive_leads = is_record or standings.is_far_below(shown)
         self._has_lagged |= self._archive_leads and len(standings.learner) >= FEWEST
         self._share_out(block)
-        self._set_rehearsal(block)
+        self._set_imitation(block)
         if self._champion.candidate is None:
             self._begin_check()
         elif not (self._check_needs_more or self._plays(CHECK)):
@@ -102,9 +102,9 @@ class Relay(Crew):
     def before_rollout(self) -> None:
         """While the archive is far ahead, the learner imitates it between its own updates."""
         model = self._model
-        if self._rehearsal is not None and model.num_timesteps > model.learning_starts:
+        if self._imitation is not None and model.num_timesteps > model.learning_starts:
             updates = model.gradient_steps if model.gradient_steps >= 0 else self._rollout_steps * model.n_envs
-            self._rehearsal.advance(_REHEARSED * getattr(model, "actor_steps", updates))
+            self._imitation.advance(_IMITATION_STEPS * getattr(model, "actor_steps", updates))
         super().before_rollout()
 
     def before_training(self) -> None:
@@ -168,12 +168,12 @@ class Relay(Crew):
                 shares.note_finds(player, growth, bool(finds[2]) or (player == ARCHIVE and self._archive_leads))
                 finds[:] = 0
 
-    def _set_rehearsal(self, block: Block) -> None:
-        if not (self._archive_leads and self._rehearses):
-            self._rehearsal = None
+    def _set_imitation(self, block: Block) -> None:
+        if not (self._archive_leads and self._imitates):
+            self._imitation = None
         elif (block.owned_by(ARCHIVE) & block.scores.tagged).any():
-            self._rehearsal = self._rehearsal or Rehearsal(self._model)
-            self._rehearsal.lessons = self._lessons(self._best_episodes(ARCHIVE)[-FEWEST:])
+            self._imitation = self._imitation or StepwiseImitation(self._model)
+            self._imitation.lessons = self._lessons(self._best_episodes(ARCHIVE)[-FEWEST:])
 
     def _begin_check(self) -> None:
         """Check a clone of the archive's way if that beats the champion. Otherwise check the learner whenever checks
@@ -186,8 +186,8 @@ class Relay(Crew):
         share = (shares.steps[CHECK] + cost) / (shares.total + cost)
         self._check_steps = self._check_steps or int(cost)
         is_last = not self._has_last_check and self._check_steps <= self._steps_left <= 3 * self._check_steps
-        # A clone is tried only against a champion. A learner that rehearses may soon need none.
-        is_first = self._archive_leads and not (len(champion.returns) or self._rehearses)
+        # A clone is tried only against a champion. A learner that imitates may soon need none.
+        is_first = self._archive_leads and not (len(champion.returns) or self._imitates)
         if champion.wants_clone(shown := self._shown_returns.last(_RECENT), shares.total):
             self._check_clone(ARCHIVE, shown)
         elif share < _CHECKS * (_URGENT if is_last or is_first else 1):

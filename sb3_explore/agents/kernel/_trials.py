@@ -10,7 +10,7 @@ from sb3_explore.state.snapshots import Stateful, snapshot
 
 # A round begins each time that the run has grown by this factor. In it, every contender plays so many episodes.
 _GROWTH, _EPISODES = 1.5, 5
-# Trials take at most this share of the steps.
+# Beyond each contender's first episodes, trials take at most this share of the steps.
 _SHARE = 0.25
 # A contender is judged on at least the first, and at most the second number of its latest returns.
 _FEWEST, _REMEMBERED = 3, 10
@@ -51,9 +51,13 @@ class Trials(Stateful):
         """Whether there are any interpolated values."""
         return len(self._contenders) > 1
 
+    @property
+    def _unjudged(self) -> list[Contender]:
+        return [each for each in self._contenders if each.owed and len(each.returns) < _FEWEST]
+
     def is_round_due(self, steps: int) -> bool:
-        """Whether the last round is over, and the run has grown since it began."""
-        return steps >= _GROWTH * self._round_at and not any(each.owed for each in self._contenders)
+        """Whether the run has grown since the last round began, and every contender has been judged."""
+        return steps >= _GROWTH * self._round_at and not self._unjudged
 
     def begin_round(self, steps: int, newcomer: Interpolation | None) -> None:
         """Keep the better of the interpolated values, and let all play again beside the newcomer."""
@@ -68,6 +72,8 @@ class Trials(Stateful):
         """Choose the player, if any."""
         due = max(self._contenders, key=lambda each: each.owed)
         self.player = due if due.owed and self._steps <= _SHARE * steps else None
+        if unjudged := self._unjudged:
+            self.player = unjudged[-1]
 
     def end_episode(self, total: float, length: int) -> None:
         """Credit the player, if any, with an episode's return."""

@@ -66,11 +66,17 @@ class RSKernelUCBVI(KernelAgent):
 
     @property
     def _may_interpolate(self) -> bool:
-        """Only at the defaults, in a world that does not change, and where the cells are too wide for the motion."""
+        """Only at the defaults, in a world that does not change, and where the model alone does badly."""
         is_plain = self.bonus == "anytime" and not (self.stage_dependent or self.real_time or self.lipschitz)
         is_small = len(self._features.widths) <= _MOST_COORDINATES and self._model.size > NEIGHBOURS
         is_box = isinstance(self.observation_space, spaces.Box)
-        return self._geometry.is_coarse and is_plain and is_small and is_box and self._is_stationary
+        return self._is_crowded and is_plain and is_small and is_box and self._is_stationary
+
+    @property
+    def _is_crowded(self) -> bool:
+        """Whether the cells are so many that each gets few visits, or have been widened to keep within the cap."""
+        geometry = self._geometry
+        return geometry.is_coarse or (geometry.automatic and 2 * self._model.size > self.max_representatives)
 
     @property
     def _is_stationary(self) -> bool:
@@ -78,7 +84,7 @@ class RSKernelUCBVI(KernelAgent):
 
     def _plan(self) -> None:
         super()._plan()
-        if self._geometry.is_coarse and self._trials.is_round_due(self._n_updates):
+        if self._is_crowded and self._trials.is_round_due(self._n_updates):
             self._begin_round()
 
     def _let_history_go(self) -> None:
@@ -90,7 +96,8 @@ class RSKernelUCBVI(KernelAgent):
         if self._may_interpolate and len(self._history):
             table = np.zeros((self._model.size, self.n_actions))
             newcomer = Interpolation(self.representatives, self._geometry.metric.scale, table)
-            newcomer.fit(self._history.columns, *self._rewards.bounds())
+            newcomer.fit(transitions := self._history.columns, *self._rewards.bounds())
+            newcomer = newcomer.refined(transitions, *self._rewards.bounds())
         if newcomer is not None or self._trials.has_begun:
             self._trials.begin_round(self._n_updates, newcomer)
 

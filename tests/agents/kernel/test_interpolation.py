@@ -7,7 +7,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from sb3_explore import RSKernelUCBVI, RSKeRNS
-from sb3_explore.agents.kernel._interpolation import Interpolation
+from sb3_explore.agents.kernel._interpolation import Interpolation, weighted_covering
 from sb3_explore.agents.kernel._trials import Trials
 
 pytestmark = pytest.mark.filterwarnings("ignore:The cap of")
@@ -59,3 +59,22 @@ def test_other_settings_play_only_their_own_plan(agent_class, settings):
     agent = agent_class("KernelPolicy", gym.make("CartPole-v1"), max_representatives=50, seed=0, **settings).learn(2000)
     assert agent._geometry.is_coarse
     assert not agent._trials.has_begun
+
+
+def test_a_weighted_covering_is_fine_where_the_need_is_great():
+    """The spacing goes as need^(-1/2), so a need of 16 gets about four times the centres."""
+    points = np.linspace(0, 1, 2001)[:, None]
+    centres = points[weighted_covering(points, np.where(points[:, 0] < 0.5, 16.0, 1.0), 80), 0]
+    assert len(set(centres)) == 80
+    assert (centres < 0.5).sum() / (centres >= 0.5).sum() == pytest.approx(4, rel=0.15)
+
+
+def test_refined_centres_gather_at_a_jump_in_the_reward_and_fit_it_better():
+    points, centres = np.random.default_rng(0).random((4000, 1)), np.linspace(0, 1, 40)[:, None]
+    rewards = (points[:, 0] > 0.5).astype(float)
+    transitions = points, np.zeros(4000), rewards, points, np.ones(4000)
+    even = Interpolation(centres, np.ones(1), np.zeros((40, 1)))
+    even.fit(transitions, 0, 1)
+    finer = even.refined(transitions, 0, 1)
+    errors = [np.abs(np.ravel([*map(each.q_values, points[:500])]) - rewards[:500]).mean() for each in (even, finer)]
+    assert len(finer.centres) == 40 and errors[1] < 0.75 * errors[0]
