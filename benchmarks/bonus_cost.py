@@ -5,6 +5,7 @@
 Run it with one thread (OMP_NUM_THREADS=1). "peer" needs RLeXplore, and "flat" takes a million steps per bonus.
 """
 
+import ctypes
 import gc
 import pickle
 import time
@@ -194,6 +195,7 @@ def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> Iterator[Row]:
         callback = model._setup_learn(16 * n_steps, callback)[1]
         callback.on_training_start({"total_timesteps": 16 * n_steps, "callback": callback}, {})
         gc.collect()
+        ctypes.CDLL("libc.so.6").malloc_trim(0)  # or memory that an earlier run has freed would be reused unseen
         Path("/proc/self/clear_refs").write_text("5")
         before = kilobytes("VmRSS")
         model.collect_rollouts(model.env, callback, model.rollout_buffer, n_steps)
@@ -205,7 +207,7 @@ def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> Iterator[Row]:
     peak_mb(None, 4)
     control = peak_mb(None, 1024)
     for bonus in bonuses:
-        peak_mb(BonusCallback(bonus), 4)
+        peak_mb(BonusCallback(bonus), 80)  # long enough to compile all code
         added = peak_mb(BonusCallback(bonus), 1024) - control
         yield {"Bonus": named(bonus), "The rollout, MB": f"{control:.0f}", "The peak above that": f"{added:.0f}"}
 

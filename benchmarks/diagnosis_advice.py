@@ -10,6 +10,7 @@ from typing import Any
 from bonus_learning import fresh_outcome
 from bonus_tasks import TASKS, Task
 from publishing import Row, argument_parser, report
+from task_names import task_name
 
 from sb3_explore import BonusCallback
 from sb3_explore.diagnosis import ExplorationWarning
@@ -49,7 +50,7 @@ def tried(case: str, seed: int) -> dict[str, Any]:
 def row(case: str, seeds: list[int], folder: str) -> Row:
     runs = results(run_jobs(tried, [{"case": case, "seed": seed} for seed in seeds], folder, progress=False))
     return {
-        "Task": f"`{case}`",
+        "Task": task_name(case),
         "Advice": CASES[case][0].capitalize(),
         "Runs that drew it": f"{sum(run['drew'] for run in runs)} of {len(runs)}",
         "The change": CASES[case][1],

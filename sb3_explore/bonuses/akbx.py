@@ -151,7 +151,7 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
                 self._draw_batch()
             predictions, targets = self._regression(self._trainer.minibatch(recent))
             loss = nn.functional.mse_loss(predictions, predictions.new_tensor(targets))
-            self._trainer.descend("regression_loss", loss)
+            self._trainer.descend("regression_loss", [loss])
         if not (self._merges and steps):
             self._draw_batch()
 

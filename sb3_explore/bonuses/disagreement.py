@@ -54,4 +54,5 @@ class Disagreement(EmbeddingBonus):
             embeddings, successors = self._trainer.pair_features(batch)
         errors = (self._predictions(embeddings, batch) - successors).square().sum(dim=2)
         halves = errors.new_tensor(self.rng.integers(2, size=tuple(errors.shape)))
-        return self._with_representation_loss(batch, (errors * halves).mean())
+        loss = (errors * halves).mean()
+        return loss + self._trainer.representation_loss(batch) if self.representation.learns else loss

@@ -9,13 +9,11 @@ from gymnasium import spaces
 
 from sb3_explore.bonuses.episodes import Episodes, EpisodicBonus
 from sb3_explore.bonuses.registry import BonusSpec, make_bonus
-from sb3_explore.observations.batches import Observations, leaves
+from sb3_explore.observations.batches import Observations
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.observations.view import View
 from sb3_explore.state.snapshots import snapshot, unchanged_on_error
 
-# A large rollout of images would otherwise be turned into floats all at once.
-_SCORED_BYTES, _LEAST_ROWS = 2**23, 64
 # Up to this many states are scored sooner all at once than one by one between two updates.
 _TABULATED_STATES = 1024
 
@@ -65,12 +63,9 @@ class Driver:
 
     def score(self, batch: Transitions) -> np.ndarray:
         """The bonus's scores, which are one finite number for each transition."""
-        if (size := len(batch)) > _LEAST_ROWS:
-            rows = max(
-                _LEAST_ROWS, _SCORED_BYTES * size // max(1, sum(each.nbytes for each in leaves(batch.observations)))
-            )
-            if size > rows:
-                return np.concatenate([self.score(batch[start : start + rows]) for start in range(0, size, rows)])
+        if len(parts := batch.parts()) > 1:
+            return np.concatenate([self.score(part) for part in parts])
+        size = len(batch)
         scores, name = np.array(self.bonus.score(batch), dtype=np.float64), type(self.bonus).__name__
         if scores.shape not in ((size,), (size, 1)):
             raise ValueError(f"{name}.score must give an array of shape ({size},); got shape {scores.shape}.")

@@ -102,9 +102,6 @@ class EmbeddingBonus(TrainingSettings, Bonus):
         if self.representation.learns:
             self._trainer.train(self._trainer.representation_loss, steps, recent)
 
-    def _with_representation_loss(self, batch: Transitions, loss: th.Tensor) -> th.Tensor:
-        return loss + self._trainer.representation_loss(batch) if self.representation.learns else loss
-
     def _fit_representation(self) -> None:
         if type(self.representation).fit is not Representation.fit:
             self.representation.fit(self.memory.subset(getattr(self, "sample_size", 1024)))

@@ -1,5 +1,6 @@
 """Random network distillation (Burda et al. 2019; Domingues 2022, equations 5.8 and 5.9)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -47,10 +48,14 @@ class RND(EmbeddingBonus):
         return (predictions - targets).square().sum(dim=1)
 
     def _train(self, steps: int, recent: Transitions | None) -> None:
-        self._trainer.train(self._loss, steps, recent)
+        for _ in range(steps):
+            self._trainer.descend("loss", self._loss_terms(self._trainer.minibatch(recent)))
 
-    def _loss(self, batch: Transitions) -> th.Tensor:
-        return self._with_representation_loss(batch, self._errors(batch.next_observations).mean())
+    def _loss_terms(self, batch: Transitions) -> Iterator[th.Tensor]:
+        for part in batch.parts():
+            yield self._errors(part.next_observations).sum() / len(batch)
+        if self.representation.learns:
+            yield self._trainer.representation_loss(batch)
 
     @th.no_grad()
     def _novelty(self, observations: Observations) -> np.ndarray:

@@ -200,8 +200,9 @@ class _Input(Stateful):
     def update(self, array: np.ndarray) -> None:
         if not self._whitens:
             return
-        for start in range(0, len(array), 256):
-            tensor = self._tensor(array[start : start + 256])
+        rows = 64 if self.image_shape else 256
+        for start in range(0, len(array), rows):
+            tensor = self._tensor(array[start : start + rows])
             mean = tensor.mean(0)
             variance = tensor.sub_(mean).square_().mean(0)
             self._moments.update_from_moments(mean.cpu().numpy(), variance.cpu().numpy(), len(tensor))

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sb3_explore.observations.batches import Observations, concatenate, take
+from sb3_explore.observations.batches import Observations, concatenate, leaves, take
+
+# The observations of a part take 8 MiB as floats, unless that would leave it fewer rows than this.
+_PART_VALUES, _LEAST_ROWS = 2**21, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,13 @@ class Transitions:
     def __getitem__(self, rows: Any) -> "Transitions":
         fields: list[Any] = [None if field is None else take(field, rows) for field in vars(self).values()]
         return Transitions(*fields)
+
+    def parts(self) -> list["Transitions"]:
+        """The batch in pieces that a network can read without much memory. Only large observations make several."""
+        if (size := len(self)) <= _LEAST_ROWS:
+            return [self]
+        rows = max(_LEAST_ROWS, _PART_VALUES * size // max(1, sum(each.size for each in leaves(self.observations))))
+        return [self] if size <= rows else [self[start : start + rows] for start in range(0, size, rows)]
 
     @staticmethod
     def concatenate(batches: Sequence["Transitions"]) -> "Transitions":

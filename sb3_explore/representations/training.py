@@ -84,18 +84,20 @@ class Trainer(Stateful):
         rows = self._rng.integers(len(recent), size=size)
         return Transitions.concatenate([recent[rows], self.memory.sample(whole - size)])
 
-    def descend(self, name: str, loss: th.Tensor) -> None:
-        """One gradient step."""
+    def descend(self, name: str, terms: Iterable[th.Tensor]) -> None:
+        """One gradient step on the sum of some terms. Each one's graph is freed before the next is asked for."""
         assert self._optimizer is not None
         self._optimizer.zero_grad()
-        loss.backward()
+        self.losses[name] = 0.0
+        for term in terms:
+            term.backward()
+            self.losses[name] += term.item()
         self._optimizer.step()
-        self.losses[name] = loss.item()
 
     def train(self, loss: Callable[[Transitions], th.Tensor], steps: int, recent: Transitions | None) -> None:
         """Descend ``loss`` on that many minibatches."""
         for _ in range(steps):
-            self.descend("loss", loss(self.minibatch(recent)))
+            self.descend("loss", [loss(self.minibatch(recent))])
 
     def pair_features(self, batch: Transitions) -> tuple[th.Tensor, ...]:
         """The features of the observations and of their successors, from one pass."""

@@ -56,7 +56,16 @@ def close(actual, expected):
 def test_rnd():
     bonus = trained("rnd")
     close(bonus.score(EPISODE), rnd_errors(bonus, EPISODE.next_observations))
-    close(bonus._loss(HISTORY).item(), rnd_errors(bonus, STATES[1:]).mean())
+    close(sum(bonus._loss_terms(HISTORY)).item(), rnd_errors(bonus, STATES[1:]).mean())
+
+
+def test_rnd_takes_the_same_step_on_a_batch_in_parts(monkeypatch):
+    whole = trained("rnd")
+    monkeypatch.setattr("sb3_explore.observations.transitions._PART_VALUES", 200)
+    assert [len(part) for part in whole.memory.sample(256).parts()] == [100, 100, 56]
+    in_parts = trained("rnd")
+    close(in_parts.diagnostics()["loss"], whole.diagnostics()["loss"])
+    close(in_parts.score(EPISODE), whole.score(EPISODE))
 
 
 def test_rnd_trains_only_its_predictor():

@@ -169,10 +169,8 @@ class KernelAgent(EpisodicAgent):
             self._calibrate()
         if self._model.overflows and not self._warned_of_cap and self._model.size >= self.max_representatives:
             self._warned_of_cap = True
-            warnings.warn(
-                f"The cap of {self.max_representatives} representatives is reached: new states now go to the nearest "
-                "one, however far it is. Raise `max_representatives` or `radius`.",
-                stacklevel=4,
+            self._warn_of_cap(
+                "new states now go to the nearest one, however far it is. Raise `max_representatives` or `radius`."
             )
         if self.real_time or self._is_stale():
             self._check_plan_size(self._model.size)
@@ -226,15 +224,16 @@ class KernelAgent(EpisodicAgent):
         if crowded:
             self._n_widenings += 1
             if self._n_widenings == 1:
-                warnings.warn(
-                    f"The cap of {self.max_representatives} representatives is reached, so the radius widens (from "
-                    f"{radius:.3g} to {self._geometry.radius:.3g}, and again if needed). Nothing learnt is lost. "
-                    "Raise `max_representatives` for a finer and slower model.",
-                    stacklevel=5,
+                self._warn_of_cap(
+                    f"the radius widens (from {radius:.3g} to {self._geometry.radius:.3g}, and again if needed). "
+                    "Nothing learnt is lost. Raise `max_representatives` for a finer and slower model."
                 )
         self._calibrate_at = math.inf if done else min(2 * self._n_updates, _CALIBRATION_STEPS)
         if not self._keeps_history():
             self._let_history_go()
+
+    def _warn_of_cap(self, effect: str) -> None:
+        warnings.warn(f"The cap of {self.max_representatives} representatives is reached, so {effect}", stacklevel=2)
 
     def _let_history_go(self) -> None:
         self._history.rows = self._history.rows[:0].copy()

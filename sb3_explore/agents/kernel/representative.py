@@ -18,6 +18,7 @@ from sb3_explore.state.snapshots import Names
 
 # With more coordinates, a search for the nearest representatives of every transition is slow.
 _MOST_COORDINATES = 12
+_USUAL_CAP = 1000
 
 
 class RSKernelUCBVI(KernelAgent):
@@ -28,7 +29,7 @@ class RSKernelUCBVI(KernelAgent):
     :param radius: epsilon: a state farther than this from all representatives becomes one. By default it is three
         times the bandwidth; if that is left out too, both follow the data of the first 50,000 steps.
     :param max_representatives: When they run out, a radius that still follows the data widens; otherwise new states
-        go to the nearest representative. Either is logged, and warned of once.
+        go to the nearest representative. Either is logged.
     """
 
     saved: ClassVar[Names] = ("_trials",)
@@ -42,7 +43,7 @@ class RSKernelUCBVI(KernelAgent):
         seed: int | None = None,
         *,
         radius: float | None = None,
-        max_representatives: int = 1000,
+        max_representatives: int = _USUAL_CAP,
         **kwargs: Any,
     ) -> None:
         self.radius = optional(_checks.number, "radius", radius, above=0)
@@ -86,6 +87,11 @@ class RSKernelUCBVI(KernelAgent):
         super()._plan()
         if self._is_crowded and self._trials.is_round_due(self._n_updates):
             self._begin_round()
+
+    def _warn_of_cap(self, effect: str) -> None:
+        """Most control tasks reach the usual cap, and interpolated values make up for it."""
+        if self.max_representatives < _USUAL_CAP or not self._may_interpolate:
+            super()._warn_of_cap(effect)
 
     def _let_history_go(self) -> None:
         self._begin_round()
