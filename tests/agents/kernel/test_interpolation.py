@@ -1,5 +1,7 @@
 """Interpolated values, and the trials that decide whether they are recommended."""
 
+import warnings
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -78,3 +80,10 @@ def test_refined_centres_gather_at_a_jump_in_the_reward_and_fit_it_better():
     finer = even.refined(transitions, 0, 1)
     errors = [np.abs(np.ravel([*map(each.q_values, points[:500])]) - rewards[:500]).mean() for each in (even, finer)]
     assert len(finer.centres) == 40 and errors[1] < 0.75 * errors[0]
+
+
+def test_the_default_cap_is_reached_without_a_warning_where_values_are_interpolated():
+    with warnings.catch_warnings(action="error"):
+        assert RSKernelUCBVI("KernelPolicy", "Acrobot-v1", seed=0).learn(4000)._n_widenings > 0
+    with pytest.warns(UserWarning, match="radius widens"):
+        RSKeRNS("KernelPolicy", "Acrobot-v1", seed=0).learn(4000)
