@@ -18,7 +18,7 @@ from sb3_explore.experiments.runner import results, run_jobs
 #: The cost of a move, for each prize.
 COSTS = {1: 0.02, 100: 2, 10_000: 10}
 STEPS = dict.fromkeys(["RSKernelUCBVI", "RSKeRNS", "LSVIUCB", "FLSVI", "RLSVI"], 12_000)
-STEPS |= {"AdaptiveQL": 60_000, "KernelUCBVI": 6000}
+STEPS |= {"AdaptiveQL": 150_000, "KernelUCBVI": 6000}
 
 
 class FarPrize(gym.Env):
