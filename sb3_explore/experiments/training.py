@@ -31,7 +31,9 @@ from sb3_explore.integration.envpool import make_envpool_env
 
 _CURVE_POINTS = 50
 _LAST_EPISODES = 100
-_FRESH_EPISODES, _FRESH_ENVS, _FRESH_SEEDS = 20, 4, 2**20
+# The final policy plays this share of the number of episodes that the run had, within these bounds.
+_FRESH_SHARE, _FRESH_EPISODES = 0.05, (20, 200)
+_FRESH_ENVS, _FRESH_SEEDS = 4, 2**20
 _SMALLEST_CNN_IMAGE = 36
 
 
@@ -50,7 +52,7 @@ def train(
         model.learn(_most_steps(problem, model), [*callbacks, episodes, *judges])
         verdict = judges[0].summary() if judged else {}
         if episodes.returns:
-            verdict |= _final_returns(problem, learner, model, seed, episodes.longest)
+            verdict |= _final_returns(problem, learner, model, seed, episodes)
     ends = episodes.numbers if problem.episodes else episodes.ends
     if episodes.successes:
         verdict["success_curve"] = _shares_so_far(episodes.successes, bool(problem.episodes), budget)
@@ -120,7 +122,7 @@ class _Episodes(BaseCallback):
 
     def __init__(self, limit: int | None) -> None:
         super().__init__()
-        self._limit, self._count = limit or math.inf, 0
+        self._limit, self.count = limit or math.inf, 0
         #: For each, the step at which it ended, its place among all episodes, and its return.
         self.ends: list[int] = []
         self.numbers: list[int] = []
@@ -131,15 +133,15 @@ class _Episodes(BaseCallback):
 
     def _on_step(self) -> bool:
         for info in self.locals["infos"]:
-            self._count += "episode" in info
+            self.count += "episode" in info
             self.longest = max(self.longest, int(info.get("episode", {}).get("l", 0)))
             if "episode" in info and "is_success" in info:
-                self.successes.append((self.num_timesteps, self._count, bool(info["is_success"])))
+                self.successes.append((self.num_timesteps, self.count, bool(info["is_success"])))
             if "episode" in info and info.get("explore_player", "learner") == "learner":
                 self.ends.append(self.num_timesteps)
-                self.numbers.append(self._count)
+                self.numbers.append(self.count)
                 self.returns.append(float(info["episode"]["r"]))
-        return self._count < self._limit
+        return self.count < self._limit
 
 
 @contextmanager
@@ -201,13 +203,14 @@ def _make_envs(task: Task, method: Method, seed: int | None, most_steps: int = 0
     return VecNormalize(envs, norm_obs=method.normalize is True and has_boxes, gamma=gamma, norm_obs_keys=keys or None)
 
 
-def _final_returns(task: Task, method: Method, model: BaseAlgorithm, seed: int, longest: int) -> dict[str, float]:
+def _final_returns(task: Task, method: Method, model: BaseAlgorithm, seed: int, run: _Episodes) -> dict[str, float]:
     """The final policy's mean return in fresh envs, sampled and deterministic; and how often the latter succeeds."""
     evaluate: Any = evaluate_policy
     if "action_masks" in inspect.signature(model.predict).parameters:
         from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate
 
     returns, successes = {}, []
+    episodes, most_steps = int(np.clip(_FRESH_SHARE * run.count, *_FRESH_EPISODES)), max(1000, 2 * run.longest)
 
     def note_success(names: dict[str, Any], _: Any) -> None:
         if names["deterministic"] and names["done"] and "is_success" in names["info"]:
@@ -215,12 +218,12 @@ def _final_returns(task: Task, method: Method, model: BaseAlgorithm, seed: int, 
 
     for name, deterministic in (("sampled_return", False), ("deterministic_return", True)):
         # A deterministic policy may never end an episode that a sampled one does.
-        fresh = _make_envs(task, replace(method, n_envs=_FRESH_ENVS), seed + _FRESH_SEEDS, max(1000, 2 * longest))
+        fresh = _make_envs(task, replace(method, n_envs=_FRESH_ENVS), seed + _FRESH_SEEDS, most_steps)
         with closing(fresh):
             if isinstance(fresh, VecNormalize):
                 sync_envs_normalization(model.get_vec_normalize_env(), fresh)  # type: ignore[arg-type]
                 fresh.training = False
-            returns[name] = evaluate(model, fresh, _FRESH_EPISODES, deterministic, callback=note_success)[0]
+            returns[name] = evaluate(model, fresh, episodes, deterministic, callback=note_success)[0]
     return returns | ({"success_rate": float(np.mean(successes))} if successes else {})
 
 
