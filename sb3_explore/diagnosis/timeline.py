@@ -7,7 +7,7 @@ from sb3_explore.diagnosis.history import History
 from sb3_explore.diagnosis.pictures import Drawing, short
 from sb3_explore.search.shares import PLAYERS
 
-_COLOURS = dict(zip(PLAYERS, ("#1f6fb2", "#d9730d", "#3a9a5c", "#8e5bb5"), strict=True))
+_COLOURS = dict(zip(PLAYERS, ("#1f6fb2", "#d9730d", "#3a9a5c", "#8e5bb5", "#c23b4e"), strict=True))
 # The picture's size, the sides of both plots, and the top and bottom of the returns and of the shares beneath them.
 _SIZE, _LEFT, _RIGHT, _RETURNS, _SHARES = (920, 640), 120, 880, (70, 430), (460, 560)
 _CAPTION = (
@@ -30,13 +30,14 @@ def timeline(history: History) -> Drawing | None:
         if len(known) and np.ptp(known)
         else (known.sum() / max(1, len(known)) + np.array([-1, 1]))
     )
-    for index, (player, colour) in enumerate(_COLOURS.items()):
+    colours = {player: colour for player, colour in _COLOURS.items() if history.total(f"{player}_steps")}
+    for index, (player, colour) in enumerate(colours.items()):
         pen.text((_LEFT + 160 * index, 14), player, colour, font)
         tops = floors - (_SHARES[1] - _SHARES[0]) * history.curve(f"{player}_steps")
         for place in np.flatnonzero(tops < floors):
             pen.rectangle((edges[place], tops[place], edges[place + 1], floors[place]), colour)
         floors = tops
-    for player, colour in reversed(_COLOURS.items()):
+    for player, colour in reversed(colours.items()):
         heights = _RETURNS[1] - 8 - (_RETURNS[1] - _RETURNS[0] - 16) * (returns[player] - low) / (high - low)
         points = [(x, y) for x, y in zip(middles.tolist(), heights.tolist(), strict=True) if np.isfinite(y)]
         pen.line(points, colour, 3)

@@ -25,6 +25,10 @@ class PolicyInputs:
             raw[key] = given.copy() if given.shape == shown.shape else (shown * deviation + mean).astype(shown.dtype)
         return raw
 
+    def current(self, observations: Observations) -> Observations:
+        """The envs' current observations before normalisation."""
+        return _replaced(observations, self.raw(observations))
+
     def unnormalised(self, rollout: Observations, steps: Sequence[dict[Any, np.ndarray]]) -> Observations:
         """A rollout's observations, with what ``raw`` gave at each of its steps."""
         return _replaced(rollout, {key: np.array([step[key] for step in steps]) for key in steps[0]})

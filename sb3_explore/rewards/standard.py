@@ -62,13 +62,14 @@ class StandardForm(Stateful):
         return max(float(largest[0]), typical_value / _TYPICAL_VALUE)
 
     def __call__(self, rewards: np.ndarray, terminated: np.ndarray, gamma: float) -> np.ndarray:
-        return self._shifted(rewards, terminated, gamma) / (self.size(gamma) or abs(self.usual) or 1.0)
+        return self.shifted(rewards, terminated, gamma) / (self.size(gamma) or abs(self.usual) or 1.0)
 
-    def _shifted(self, rewards: np.ndarray, terminated: np.ndarray | bool, gamma: float) -> np.ndarray:
+    def shifted(self, rewards: np.ndarray, terminated: np.ndarray | bool, gamma: float) -> np.ndarray:
+        """The rewards before they are rescaled."""
         # Without a discount no constant potential takes a step's reward out.
         return rewards - self.usual * (1 + terminated * gamma / (1 - gamma)) if gamma < 1 else rewards
 
     def _sizes(self, blocks: list[list[np.ndarray]], gamma: float) -> np.ndarray:
         going_on, ending = (np.concatenate(each) for each in zip(*blocks, strict=True))
-        sizes = np.abs(np.concatenate([self._shifted(going_on, False, gamma), self._shifted(ending, True, gamma)]))
+        sizes = np.abs(np.concatenate([self.shifted(going_on, False, gamma), self.shifted(ending, True, gamma)]))
         return sizes[sizes > _ROUNDING * abs(self.usual)]

@@ -65,6 +65,11 @@ class Archive(Stateful):
         """The number of cells that any player has seen."""
         return len(self._seen)
 
+    @property
+    def speed(self) -> float:
+        """See ``Grid.speed``."""
+        return self._grid.speed
+
     def start_episodes(self, n_envs: int) -> None:
         """Begin to search in every env, from wherever it is."""
         self._waiting: list[tuple[np.ndarray, ...]] = []

@@ -39,7 +39,8 @@ class CoachedFeed(Feed):
         restore_attributes(self._coach.form, stored.get("form", {}))  # all that format 2 has
 
     def start(self, learn: Mapping[str, Any], steps: RawSteps, continues: bool) -> None:
-        model, inputs = self._model, PolicyInputs(self._model)
+        model = self._model
+        self._inputs = inputs = PolicyInputs(model)
         self._reader = RolloutReader(model, inputs, self._coach.reshapes_task)
         self._coach.start(model, steps, inputs)
         if not continues:

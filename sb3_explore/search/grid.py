@@ -46,6 +46,16 @@ class Grid(Stateful):
         """Whether no continuous coordinate is cut into cells."""
         return TILED not in self._kinds
 
+    @property
+    def speed(self) -> float:
+        """By how many deviations a searcher's step typically changes a continuous coordinate; 0 if that is unknown."""
+        if self.is_exact or self._sample.seen < 2 * _FIRST_FIT:
+            return 0.0
+        steps, tiled = self._sample.subset(len(self._sample)), self._kinds == TILED
+        # The median leaves out jumps, as at a wall. Over the coordinates, the quick ones are to count most.
+        changes = np.median(np.abs(steps.next_observations - steps.observations), axis=0)[tiled]
+        return float(np.mean((changes / np.maximum(steps.observations.std(axis=0)[tiled], 1e-30)) ** 2) ** 0.5)
+
     def observe(self, batch: Transitions, is_search: np.ndarray | bool) -> tuple[np.ndarray, np.ndarray]:
         """Take in new steps, and give the cells before and after each.
 

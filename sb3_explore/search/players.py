@@ -14,9 +14,11 @@ from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.search.archive import Archive, can_draw_from
 from sb3_explore.search.closing import Closing
+from sb3_explore.search.detours import Detours
 from sb3_explore.search.feed import CoachedFeed
+from sb3_explore.search.pilot import Pilot, suits_pilot
 from sb3_explore.search.records import Shelf, Steps
-from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PLAYERS, SCOUT, Shares
+from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PILOT, PLAYERS, SCOUT, TEACHERS, Shares
 from sb3_explore.state.snapshots import Names
 
 # The archive plans again after this many steps.
@@ -30,7 +32,8 @@ class Turn:
     """Whole rollouts of one player, until they have shown enough whole episodes."""
 
     player: str
-    #: The turn is to confirm a find: all the archive's episodes show, or the scout has weights that have yet to pay.
+    #: The turn is to confirm a find: all a teacher's episodes show, or the scout has weights that have yet to pay.
+    #: Or it is a check that comes early, and is of the learner's own policy.
     is_proof: bool = False
     #: Those weights are the learner's best.
     retries_best: bool = False
@@ -38,7 +41,7 @@ class Turn:
     episodes: int = 0
     new_cells: int = 0
     set_record: bool = False
-    #: The returns of the whole episodes, or in the archive's turn of those that showed.
+    #: The returns of the whole episodes, or in a teacher's turn of those that showed.
     returns: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
@@ -48,9 +51,17 @@ def allows_archive(model: Any) -> bool:
 
 
 class Players(CoachedFeed):
-    """The scout and the archive beside the learner, and the turn that is being played."""
+    """The searchers beside the learner, and the turn that is being played."""
 
-    saved: ClassVar[Names] = ("_shares", "_archive", "_closing", "_scout_weights", "_last_returns", "_stored_turn")
+    saved: ClassVar[Names] = (
+        "_shares",
+        "_archive",
+        "_pilot",
+        "_closing",
+        "_scout_weights",
+        "_last_returns",
+        "_stored_turn",
+    )
 
     def __init__(self, model: Any, reward: IntrinsicReward) -> None:
         super().__init__(model, reward)
@@ -60,6 +71,7 @@ class Players(CoachedFeed):
         self._shares = Shares([ARCHIVE] * has_archive + [SCOUT] * self._scout_searches)
         holds = reward.options.lasting_actions is not False
         self._archive = Archive(reward.view.space, model.action_space, reward.random_stream("archive"), holds)
+        self._pilot: Any = Pilot(model.policy, reward.random_stream("pilot")) if suits_pilot(model.policy) else None
         self._closing = Closing(self._standings, self._coach)
         self._scout, self._shown = copy_of(model.policy), Shelf(_SHOWN)
         self._last_returns: dict[str, float] = {}
@@ -96,14 +108,16 @@ class Players(CoachedFeed):
         model = self._model
         self._guests, self._own_episodes, self._steps = Guests(model, learn), OwnEpisodes(model), steps
         self._closing.resume(model.policy)
+        self._detours = Detours(model, self._coach, model._total_timesteps - model.num_timesteps)
         if self._standings.follows:
             give_weights(self._scout, model.policy, is_alike=True)
         if not continues:
             self._archive.start_episodes(model.n_envs)
+            self._teacher.start_episodes(model.n_envs)
 
     def note_step(self, step: Mapping[str, Any]) -> None:
         dones, player = step["dones"], LEARNER if self.is_learners else self._turn.player
-        whole = self._scorer.note_step(dones, self._archive.shows if player == ARCHIVE else True)
+        whole = self._scorer.note_step(dones, self._teacher.shows if player in TEACHERS else True)
         for env in dones.nonzero()[0].tolist():
             step["infos"][env]["explore_player"] = player if whole[env] else "mixed"
             if player == LEARNER and whole[env]:
@@ -136,10 +150,21 @@ class Players(CoachedFeed):
         player, was_learners, self._turn = self._turn.player, self.is_learners, turn
         if turn.player != player and not (was_learners and self.is_learners):
             self._scorer.change_player()
-        if turn.player == ARCHIVE:
+        if turn.player in TEACHERS:
             self._shown.clear()
-            if player != ARCHIVE:
-                self._archive.start_episodes(self._model.n_envs)
+            if player != turn.player:
+                self._teacher.start_episodes(self._model.n_envs)
+
+    def _enlist_pilot(self) -> None:
+        """The pilot joins once the archive has found that the state is continuous, and how fast it moves."""
+        if self._pilot is not None and ARCHIVE in self._shares.searchers and PILOT not in self._shares.searchers:
+            if not self._pilot.hold and (speed := self._archive.speed):
+                self._pilot.set_hold(speed)
+            self._shares.searchers += [PILOT] * bool(self._pilot.hold)
+
+    @property
+    def _teacher(self) -> Archive | Pilot:
+        return self._pilot if self._turn.player == PILOT else self._archive
 
     def _play(self, is_cut_short: bool) -> bool:
         """One rollout of a player other than the learner. Returns False if it was stopped.
@@ -150,11 +175,8 @@ class Players(CoachedFeed):
         if player == ARCHIVE and (not self._turn.steps or self._shares.total >= self._planned_at + _PLAN_EVERY):
             self._archive.plan(self._coach.gamma)
             self._planned_at = self._shares.total
-        policy = {
-            SCOUT: self._scout,
-            ARCHIVE: StandIn(self._scout, self._archive_actions),
-            CHECK: StandIn(self._closing.candidate),
-        }[player]
+        stand_ins = {SCOUT: self._scout, CHECK: StandIn(self._closing.candidate or self._model.policy)}
+        policy = stand_ins.get(player, StandIn(self._scout, self._teachers_actions))
         if not self._guests.play(policy, trains=player == SCOUT, mirrors=follows, is_cut_short=is_cut_short):
             return False
         if self.explores:
@@ -163,9 +185,12 @@ class Players(CoachedFeed):
             give_weights(self._model.policy, self._scout)
         return True
 
-    def _archive_actions(self, masks: Any) -> np.ndarray:
-        showing = 1.0 if self._turn.is_proof else _SHOWING * self._coach.has_signal
-        return self._archive.act(self._steps.recorder.observations, self._scorer.at_start, masks, showing)
+    def _teachers_actions(self, masks: Any) -> np.ndarray:
+        starts, is_proof = self._scorer.at_start, self._turn.is_proof
+        if self._turn.player == PILOT:
+            return self._pilot.act(self._inputs.current(self._model._last_obs), starts, is_proof)
+        showing = 1.0 if is_proof else _SHOWING * self._coach.has_signal
+        return self._archive.act(self._steps.recorder.observations, starts, masks, showing)
 
     def _read(self) -> Rollout:
         """Take in the steps of the present player's rollout."""
@@ -174,9 +199,15 @@ class Players(CoachedFeed):
             self._closing.forget_best()
         records = scores.ends & (scores.totals > standings.record_level)
         shelved = scores.tagged & (turn.player == ARCHIVE or (self.is_learners and self._gathers))
-        for step, env, episode in self._cutter.cut(Steps(*rollout[:5]), scores.ends, records | shelved):
+        taught = scores.whole & (scores.totals > self._detours.floor) & self.is_learners
+        wanted, gamma = records | shelved | taught | (turn.player == PILOT), self._coach.gamma
+        for step, env, episode in self._cutter.cut(Steps(*rollout[:5]), scores.ends, wanted):
+            if turn.player == PILOT:
+                self._pilot.add(episode, self._coach.form.shifted(episode.rewards, episode.terminated, gamma), gamma)
             if records[step, env]:
                 self._coach.keep(episode)
+            if taught[step, env]:
+                self._detours.add(episode)
             if shelved[step, env]:
                 (self._shown if turn.player == ARCHIVE else self._closing.episodes).add(episode)
         self._shares.steps[turn.player] += scores.ends.size
@@ -186,15 +217,19 @@ class Players(CoachedFeed):
         turn.set_record |= standings.is_unmatched(scores.totals[records & scores.whole])
         turn.returns = np.concatenate([turn.returns, scores.tagged_returns])
         standings.note_returns(scores.returns, scores.ends.size, self.is_learners, turn.player == SCOUT)
+        if turn.player == PILOT:
+            standings.pilot.add(scores.tagged_returns, scores.ends.size)
+            self._pilot.learn()
         self._own_episodes.show()
         return rollout
 
     @property
     def _stored_turn(self) -> dict[str, Any]:
         """What is saved of the turn. The candidate of a check and the episodes that were shown are not."""
-        if self._turn.player == CHECK or (self._turn.player == ARCHIVE and self._turn.is_proof):
-            return vars(Turn(LEARNER) if self._turn.player == CHECK else Turn(ARCHIVE, is_proof=True))
-        return vars(self._turn)
+        turn = self._turn
+        if turn.player in TEACHERS and turn.is_proof:
+            return vars(Turn(turn.player, is_proof=True))
+        return vars(Turn(LEARNER) if turn.player == CHECK else turn)
 
     @_stored_turn.setter
     def _stored_turn(self, turn: dict[str, Any]) -> None:

@@ -38,6 +38,10 @@ class Returns(Stateful):
         """The latest returns."""
         return self.values[len(self.values) - min(count, len(self.values)) :]
 
+    def count_within(self, steps: int) -> int:
+        """The number of episodes that ended in the player's last so many steps."""
+        return len(self) - int(np.searchsorted(self._times, self.steps - steps, "right"))
+
     def last_quarters(self) -> tuple[np.ndarray, np.ndarray]:
         """The returns in the last quarter of the steps that are remembered, and in the quarter before."""
         first = self._times[0] if len(self) == _KEPT else 0

@@ -5,7 +5,10 @@ import numpy as np
 from sb3_explore.state.snapshots import Stateful
 
 #: The players. A check is a turn in which the learner's policy plays deterministically.
-LEARNER, SCOUT, ARCHIVE, CHECK = PLAYERS = "learner", "scout", "archive", "check"
+LEARNER, SCOUT, ARCHIVE, CHECK, PILOT = PLAYERS = "learner", "scout", "archive", "check", "pilot"
+#: The searchers whose finds have to be cloned into a policy.
+TEACHERS = ARCHIVE, PILOT
+_SEARCHERS = SCOUT, *TEACHERS
 SHORTEST_TURN = 512
 # Claims on the steps. A learner that has stopped improving has a claim of 1, and whoever is improving has this:
 _IMPROVING = 12.0
@@ -31,11 +34,13 @@ class Shares(Stateful):
         self.searchers = searchers
         #: The steps that each player has taken.
         self.steps = dict.fromkeys(PLAYERS, 0)
-        self._credits, self._barren_turns = {SCOUT: 0.0, ARCHIVE: 0.0}, {SCOUT: 0, ARCHIVE: 0}
+        self._credits, self._barren_turns = dict.fromkeys(_SEARCHERS, 0.0), dict.fromkeys(_SEARCHERS, 0)
         self._growth: dict[str, float] = {}
-        self._set_record = {SCOUT: False, ARCHIVE: False}
+        self._set_record = dict.fromkeys(_SEARCHERS, False)
         #: How often in a row the scout could not repeat the archive's find. Each time halves the archive's claim.
         self.failed_clones = 0
+        #: A searcher whose claim is at least the learner's, because it does as well.
+        self.rival: str | None = None
 
     @property
     def total(self) -> int:
@@ -67,6 +72,8 @@ class Shares(Stateful):
     def book(self, player: str, steps: int, learners_claim: float, follows: bool = False) -> None:
         """Credit each searcher with its share of some steps, and charge them to the one who took them."""
         claims = {each: self._claim(each) for each in self.searchers if not (follows and each == SCOUT)}
+        if self.rival in claims:
+            claims[self.rival] = max(claims[self.rival], learners_claim, _FINDING)
         for searcher, claim in claims.items():
             self._credits[searcher] += steps * (claim / (sum(claims.values()) + learners_claim) - (searcher == player))
 
@@ -77,7 +84,8 @@ class Shares(Stateful):
 
     def logs(self) -> dict[str, float]:
         """Each player's share of all steps so far."""
-        return {f"{player}_share": steps / max(1, self.total) for player, steps in self.steps.items()}
+        shown = [player for player in PLAYERS if player != PILOT or self.steps[PILOT]]
+        return {f"{player}_share": self.steps[player] / max(1, self.total) for player in shown}
 
     def _claim(self, searcher: str) -> float:
         surplus = float(np.clip(self._growth.get(searcher, np.inf) - _MORE * self._growth.get(LEARNER, 0), 0, 1))

@@ -7,6 +7,10 @@ from sb3_explore.state.snapshots import Stateful
 
 # Episodes in a player's recent returns, and the fewest that stand for its present policy where a turn has fewer.
 _RECENT, _PRESENT = 64, 16
+# Where episodes are long, the lead is over those of this many steps. Older ones are of a much earlier policy.
+_LEAD_STEPS = 32_768
+# A searcher's episode is unmatched if it beats this many of the learner's. Among fewer it often would by luck.
+_UNMATCHED = 512
 # One mean is clearly above another by this many standard errors, and this share of all that the learner has gained.
 _CLEARLY, _WORTHWHILE = 3.0, 0.02
 # The share of its gain that a learner must lose to be given its best weights back during the run.
@@ -25,6 +29,7 @@ class Standings(Stateful):
     saved = (
         "learner",
         "scout",
+        "pilot",
         "follows",
         "handovers",
         "best_episode",
@@ -36,7 +41,7 @@ class Standings(Stateful):
     )
 
     def __init__(self) -> None:
-        self.learner, self.scout = Returns(), Returns()
+        self.learner, self.scout, self.pilot = Returns(), Returns(), Returns()
         #: Whether the learner copies the scout's weights after each of its updates.
         self.follows = False
         self.handovers = 0
@@ -46,8 +51,8 @@ class Standings(Stateful):
 
     def forget(self) -> None:
         """Drop every return."""
-        self.learner.restart()
-        self.scout.restart()
+        for returns in (self.learner, self.scout, self.pilot):
+            returns.restart()
         #: The highest return of any episode.
         self.best_episode, self.lowest = -np.inf, np.inf if np.isfinite(self.lowest) else self.lowest
         # The learner's returns before it began to follow, and its very first ones.
@@ -78,7 +83,8 @@ class Standings(Stateful):
     @property
     def lead(self) -> float:
         """The share of the scout's recent episodes that are better than the learner's own were."""
-        return lead(self.scout.last(_RECENT), self._bar if self.follows else self.learner.last(_RECENT))
+        recent = self.scout.last(int(np.clip(self.scout.count_within(_LEAD_STEPS), _PRESENT, _RECENT)))
+        return lead(recent, self._bar if self.follows else self.learner.last(_RECENT))
 
     @property
     def need(self) -> float:
@@ -100,9 +106,22 @@ class Standings(Stateful):
         """Whether they are, or it is too soon to say."""
         return self._turns < _GRACE or self.is_rising
 
+    @property
+    def pilot_is_rival(self) -> bool:
+        """Whether the learner has stalled, and the pilot may yet do better.
+
+        It may if it is rising or level with the learner, or if that is in the lowest quarter of the range of returns.
+        """
+        present, shown = self.present(0), self.pilot.last(_PRESENT // 2)
+        if self.is_improving or not len(present):
+            return False
+        if gap(*self.pilot.last_quarters()) > 1 or (len(shown) and shown.mean() >= present.mean()):
+            return True
+        return bool(np.median(present) <= self.lowest + (self.best_episode - self.lowest) / 4)
+
     def is_unmatched(self, returns: np.ndarray) -> bool:
         """Whether any of these returns is above all the learner's recent ones."""
-        return bool(returns.max(initial=-np.inf) > self.learner.last(_RECENT).max(initial=-np.inf))
+        return bool(returns.max(initial=-np.inf) > self.learner.last(_UNMATCHED).max(initial=-np.inf))
 
     def present(self, episodes: int) -> np.ndarray:
         """The returns of the learner's present policy, to set beside so many others."""
@@ -116,7 +135,7 @@ class Standings(Stateful):
         return bool(after - before > _WORTHWHILE * (before - origin))
 
     def is_find(self, returns: np.ndarray, errors: float = _CLEARLY) -> bool:
-        """Whether these returns of the archive's are worth cloning.
+        """Whether these returns of the archive's or the pilot's are worth cloning.
 
         A clone is sure of itself and learns slowly, so it takes the place of an improving learner only for a record.
         """

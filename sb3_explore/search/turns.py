@@ -1,8 +1,9 @@
-"""The learner, the scout and the archive take turns on the env. This is what ``BonusCallback()`` does on-policy.
+"""The learner and the searchers take turns on the env. This is what ``BonusCallback()`` does on-policy.
 
 The *learner* is the user's model, and learns the task's reward alone. The *scout* is a copy of its policy that learns
-the task's reward and the bonus. The *archive* plans on a graph of all steps so far. What the archive finds is cloned
-into the scout, and the learner takes the scout's weights once they have earned more than its own.
+the task's reward and the bonus. The *archive* plans on a graph of all steps so far, and in continuous control the
+*pilot* learns the values of held actions. What those two find is cloned into the scout, and the learner takes the
+scout's weights once they have earned more than its own.
 """
 
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ from sb3_explore.search.imitation import clone
 from sb3_explore.search.players import Players, Turn
 from sb3_explore.search.records import without_loops
 from sb3_explore.search.returns import FEWEST
-from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, SCOUT, SHORTEST_TURN
+from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PILOT, SCOUT, SHORTEST_TURN, TEACHERS
 
 # The learner's best weights are those with the highest mean over at least this many episodes.
 _BEST_OF = 32
@@ -44,6 +45,7 @@ class Turns(Players):
     def start(self, learn: Mapping[str, Any], steps: RawSteps, continues: bool) -> None:
         super().start(learn, steps, continues)
         self._is_busy = self._is_closing = self._must_stop = False
+        self._earlier_checks = self._shares.steps[CHECK]
         self._is_piece, self._is_one_rollout = self._shares.total > 0, self._steps_left <= self._rollout_size
 
     def before_rollout(self) -> None:
@@ -52,6 +54,7 @@ class Turns(Players):
             return
         self._is_busy = True
         while not self._must_stop:
+            self._detours.teach(self._scout if self._standings.follows else self._model.policy)
             if self._is_over(self._turn):
                 self._begin(self._after(self._turn))
             is_last = self._steps_left <= self._rollout_size
@@ -90,7 +93,7 @@ class Turns(Players):
             # The learner's own last update had nothing but its critic's error to go by.
             give_weights(self._model.policy, self._scout)
         elif self._steps_left <= 0:
-            self._closing.finish(self._model.policy, self._shares.total, max(self._turn_lengths.values(), default=0))
+            self._closing.finish(self._model.policy, self._shares.total, self._longest_turn)
 
     def _is_over(self, turn: Turn) -> bool:
         if turn.episodes < max(FEWEST, self._model.n_envs) or turn.steps < SHORTEST_TURN:
@@ -108,22 +111,24 @@ class Turns(Players):
         if not turn.is_proof:
             self._turn_lengths[turn.player] = turn.steps
         due, urgent = self._settle(turn), None
-        if turn.player == CHECK:
+        if turn.player == CHECK and turn.is_proof:
+            self._detours.judge(turn.returns, self._standings.present(len(turn.returns)))
+        elif turn.player == CHECK:
             self._closing.judge(self._model.policy, turn.returns, self._shares.total)
-        elif turn.player == ARCHIVE:
-            urgent = self._after_archive(turn)
+        elif turn.player in TEACHERS:
+            urgent = self._after_teacher(turn)
         elif self.is_learners:
             urgent = self._after_learner()
         elif self._hands_over(turn):
             due = SCOUT
         return urgent or self._regular_turn(due)
 
-    def _after_archive(self, turn: Turn) -> Turn | None:
+    def _after_teacher(self, turn: Turn) -> Turn | None:
         """Look closer at a way that seems better than the learner's, and clone one that is into the scout."""
         standings, returns = self._standings, turn.returns
         if not turn.is_proof:
             is_hint = len(returns) and standings.is_find(np.resize(returns, max(FEWEST, len(returns))), errors=1)
-            return Turn(ARCHIVE, is_proof=True) if is_hint else None
+            return Turn(turn.player, is_proof=True) if is_hint else None
         if not standings.is_find(returns):
             return None
         if standings.follows:
@@ -131,7 +136,8 @@ class Turns(Players):
         if standings.lead == 0 and not self._shares.failed_clones:
             give_weights(self._scout, self._model.policy)
         freeze_alike(self._scout, self._model.policy)
-        clone(self._scout, self._coach.lessons(map(without_loops, self._shown)))
+        episodes = self._pilot.corrected_episodes() if turn.player == PILOT else map(without_loops, self._shown)
+        clone(self._scout, self._coach.lessons(episodes))
         self._shares.failed_clones += 1  # until the scout shows otherwise
         return self._proof()
 
@@ -139,6 +145,8 @@ class Turns(Players):
         """Offer a learner that has lost much its best weights. They have to pay again, since rewards may change."""
         standings, best = self._standings, self._closing.best_returns
         standings.note_turn()
+        if self._closing.has_fallen:
+            self._detours.stop()
         if standings.follows or not standings.has_lost(best, standings.present(len(best))):
             return None
         give_weights(self._scout, self._closing.best)
@@ -175,6 +183,8 @@ class Turns(Players):
             return Turn(CHECK)
         if self._is_closing:
             return Turn(LEARNER)
+        if not standings.has_nothing_to_lose and self._detours.begins_check(self._steps_left, self._longest_turn):
+            return Turn(CHECK, is_proof=True)
         if due == SCOUT and not standings.follows and self._shares.scout_lags:
             # The learner is the one at the frontier, so the scout searches on from there.
             give_weights(self._scout, policy)
@@ -192,12 +202,18 @@ class Turns(Players):
         if turn.steps and not turn.is_proof:
             growth = turn.new_cells / max(1, self._archive.n_cells) * shares.total / turn.steps
             shares.note_finds(LEARNER if self.is_learners else turn.player, growth, turn.set_record)
+        self._enlist_pilot()
         is_improving = standings.lead > 0 if standings.follows else standings.is_improving
+        shares.rival = PILOT if standings.pilot_is_rival else None
         return shares.next_player(turn.player, turn.steps, is_improving, standings.follows)
 
     @property
     def _rollout_size(self) -> int:
         return self._model.n_steps * self._model.n_envs
+
+    @property
+    def _longest_turn(self) -> int:
+        return max(self._turn_lengths.values(), default=0)
 
     @property
     def _steps_left(self) -> int:
@@ -212,8 +228,8 @@ class Turns(Players):
     def _turns_until_check(self) -> float:
         if self._standings.has_nothing_to_lose or not self._turn_lengths:
             return np.inf
-        size, shares, turn = self._rollout_size, self._shares, max(self._turn_lengths.values())
+        size, shares, turn = self._rollout_size, self._shares, self._longest_turn
         steps_left = (self._steps_left - 1) // size * size
         # A check that a piece has no room for goes on in the next.
         steps_left = max(steps_left, turn) if self._is_piece else steps_left
-        return self._closing.turns_left(steps_left, turn, shares.steps[CHECK], shares.total)
+        return self._closing.turns_left(steps_left, turn, self._earlier_checks, shares.total)

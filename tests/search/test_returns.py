@@ -7,6 +7,7 @@ from scipy import stats
 from sb3_explore.episodes import EpisodeTracker
 from sb3_explore.search.returns import gap, lead, record_level
 from sb3_explore.search.scoring import Scorer
+from sb3_explore.search.standings import Standings
 
 
 def test_the_tracker_adds_up_each_envs_episode_however_the_rows_arrive():
@@ -69,3 +70,22 @@ def test_short_episodes_wait_for_a_long_one_that_began_before_them():
     scorer = Scorer(np.ones(2))
     assert scored(scorer, [[1, 1, 1], [0, 0, 0]]) == []
     assert sorted(scored(scorer, [[0, 0], [0, 1]])) == [1, 1, 1, 5]
+
+
+@pytest.mark.parametrize(("length", "expected"), [(100, 0.25), (2500, 1.0)])
+def test_the_lead_leaves_out_episodes_of_long_ago(length, expected):
+    standings = Standings()
+    standings.note_returns(np.zeros(16), 16 * length, is_learners=True, is_scouts=False)
+    for earned in (0, 0, 0, 1):
+        standings.note_returns(np.full(16, earned), 16 * length, is_learners=False, is_scouts=True)
+    assert standings.lead == expected
+
+
+def test_a_searcher_that_plays_as_the_learner_does_is_seldom_unmatched():
+    rng, standings = np.random.default_rng(0), Standings()
+    unmatched = []
+    for _ in range(400):
+        standings.note_returns(rng.exponential(size=512), 512, is_learners=True, is_scouts=False)
+        unmatched.append(standings.is_unmatched(rng.exponential(size=32)))
+    # The best of all 544 is as likely to be any one of them.
+    assert np.mean(unmatched) == pytest.approx(32 / 544, abs=0.03)

@@ -36,7 +36,7 @@ def test_the_whole_search_survives_a_save_by_plain_sb3(tmp_path):
     before, after = (carried_state(each)["search"] for each in (model, loaded))
     # The archive has drawn routes for the new envs.
     np.testing.assert_equal(after | {"_archive": after["_archive"] | {"_rng": before["_archive"]["_rng"]}}, before)
-    assert pickle.loads(pickle.dumps(model.explore_state))["format_version"] == 4
+    assert pickle.loads(pickle.dumps(model.explore_state))["format_version"] == 5
 
 
 @pytest.mark.learning
@@ -72,6 +72,16 @@ def test_a_zip_in_format_2_keeps_its_bonus_its_settings_and_its_units():
     logs = logged(model)
     model.learn(4096, callback, reset_num_timesteps=False)
     assert logs["explore/archive_share"] > 0
+
+
+def test_a_zip_in_format_4_keeps_its_search_and_gains_a_pilot():
+    stored = Path(__file__).parents[1] / "fixtures" / "bonuses" / "ppo-search-v4.zip"
+    model, callback = PPO.load(stored, make_vec_env("Pendulum-v1", 4)), BonusCallback()
+    model.learn(0, callback, reset_num_timesteps=False)
+    assert callback._feed._shares.total == model.num_timesteps == 2048
+    logs = logged(model)
+    model.learn(24_576, callback, reset_num_timesteps=False)
+    assert logs["explore/pilot_share"] > 0
 
 
 def test_a_used_callback_loses_nothing_of_either_model(tmp_path):
