@@ -12,6 +12,7 @@ from typing import Any
 from bonus_tasks import TASKS
 from publishing import Row, argument_parser, report
 from stable_baselines3.common.logger import configure
+from task_names import task_name
 
 from sb3_explore import BonusCallback
 from sb3_explore.diagnosis import ExplorationWarning
@@ -58,7 +59,7 @@ def main() -> None:
         steps = args.steps or TASKS[name].steps
         spent, total, kinds = measure(name, steps, args.seed)
         share, warned = f"{spent / total:.1%}", " ".join(kinds) or "none"
-        rows.append({"Task": f"`{name}`", "Steps": f"{steps:,}", "Share of the time": share, "Warnings": warned})
+        rows.append({"Task": task_name(name), "Steps": f"{steps:,}", "Share of the time": share, "Warnings": warned})
     report("diagnosis_cost", rows, args.publish)
 
 

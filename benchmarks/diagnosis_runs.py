@@ -11,6 +11,7 @@ import gymnasium as gym
 from bonus_learning import fresh_outcome
 from bonus_tasks import TASKS
 from publishing import Row, argument_parser, report
+from task_names import task_name
 
 from sb3_explore import BonusCallback
 from sb3_explore.diagnosis import ExplorationWarning
@@ -45,7 +46,7 @@ def rows(cases: list[str], seeds: range, folder: str) -> Iterator[Row]:
         for method in METHODS:
             jobs = [{"case": case, "method": method, "seed": seed} for seed in seeds]
             runs = results(run_jobs(judged, jobs, folder, progress=False))
-            row: Row = {"Task": f"`{case}`", "Run": method}
+            row: Row = {"Task": task_name(case), "Run": method}
             for label, solved in (("Unsolved runs with either finding", False), ("Solved runs with either", True)):
                 told = [bool({"no_success", "plateau"} & {*run["kinds"]}) for run in runs if run["solved"] == solved]
                 row[label] = f"{sum(told)} of {len(told)}"

@@ -11,6 +11,7 @@ from typing import Any
 sys.path.append(str(Path(__file__).parent))
 
 from benchmarks.publishing import Row, argument_parser, report
+from benchmarks.task_names import task_name
 from sb3_explore import diagnose
 from sb3_explore.experiments.runner import results, run_jobs
 from tests.diagnosis.rewarding import EXPLOITS, HIDDEN, SOUND
@@ -36,7 +37,7 @@ def rows(names: list[str], seeds: range, folder: str, n_jobs: int) -> Iterator[R
             f"`{kind}`": sum(kind in run["kinds"] for run in runs) for kind in ("hidden_reward", "reward_conflict")
         }
         yield {
-            "Env": f"`{name}`",
+            "Env": task_name(name),
             "Its rewards": "hide a goal" if name in HIDDEN else "are sound" if name in SOUND else "have an exploit",
             **{kind: f"{count} of {len(runs)}" for kind, count in counts.items()},
             "The best episode reaches the goal": f"{sum(run['solves'] for run in runs)} of {len(runs)}"

@@ -1,4 +1,4 @@
-"""What the manual calls the tasks of `bonus_tasks.py`."""
+"""What the manual calls the tasks of `bonus_tasks.py`, and those of the diagnosis."""
 
 _BASES = {
     "coin": "Maze with a near coin",
@@ -30,6 +30,13 @@ _BASES = {
     "hopper": "Hopper-v4",
     "deep_sea_30": "DeepSea of size 30",
     "bit_flipping": "BitFlippingEnv(15)",
+    "pixels": "Walled grid as a picture",
+    "key_room": "Picture of a room with a key",
+    "checkpoint": "Checkpoint that pays each time",
+    "pit": "Pit under a step cost",
+    "one_way_progress": "Progress that is never taken back",
+    "hover": "Wage for hovering near the goal",
+    "crash": "Crash under a step cost",
 }
 _VARIANTS = {
     "step_cost": "large rewards and a step cost",
@@ -43,6 +50,7 @@ _VARIANTS = {
     "drifts": "drifting coordinates",
     "noisy_cost": "a noisy cost",
     "short_sighted": "gamma 0.95",
+    "unreported": "no `is_success`",
     "dqn": "DQN",
     "sac": "SAC",
     "her": "HER",
@@ -52,5 +60,5 @@ _VARIANTS = {
 def task_name(task: str) -> str:
     if task in _BASES:
         return _BASES[task]
-    suffix = next(suffix for suffix in _VARIANTS if task.endswith(f"_{suffix}"))
-    return f"{task_name(task.removesuffix(f'_{suffix}'))}, {_VARIANTS[suffix]}"
+    suffix = next((suffix for suffix in _VARIANTS if task.endswith(f"_{suffix}")), None)
+    return f"{task_name(task.removesuffix(f'_{suffix}'))}, {_VARIANTS[suffix]}" if suffix else f"`{task}`"

@@ -40,7 +40,7 @@ class ActionValues(Stateful):
     :param size: The number of coordinates in a state, and ``action_size`` that in an action.
     """
 
-    saved = ("seen", "_memory", "_network", "_target", "_optimizer", "_mean", "_deviation", "_updates", "_rng")
+    saved = ("seen", "_memory", "_network", "_target", "_optimizer", "_mean", "_deviation", "updates", "_rng")
 
     def __init__(self, size: int, action_size: int, rng: np.random.Generator) -> None:
         self._rng, self._capacity = rng, _BYTES // (4 * (2 * size + action_size + 2))
@@ -55,7 +55,7 @@ class ActionValues(Stateful):
             last.weight.data *= 0.1
             self._target = copy.deepcopy(self._network)
         self._optimizer = th.optim.Adam(self._network.parameters(), _LEARNING_RATE, fused=True)
-        self._mean, self._deviation, self._updates = np.zeros(size, np.float32), np.ones(size, np.float32), 0
+        self._mean, self._deviation, self.updates = np.zeros(size, np.float32), np.ones(size, np.float32), 0
 
     def add(self, holds: Holds) -> None:
         """Keep them, in the place of the oldest if need be."""
@@ -94,8 +94,8 @@ class ActionValues(Stateful):
                 self._optimizer.zero_grad()
                 nn.functional.smooth_l1_loss(values, targets).backward()
             self._optimizer.step()
-            self._updates += 1
-            if self._updates % _TARGET_EVERY == 0:
+            self.updates += 1
+            if self.updates % _TARGET_EVERY == 0:
                 self._target.load_state_dict(self._network.state_dict())
 
     def _merge(self) -> None:

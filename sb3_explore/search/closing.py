@@ -133,4 +133,5 @@ class Closing(Loan):
             return None
         # Even one more update can change which discrete action is the likeliest.
         may_flip = not isinstance(policy.action_space, spaces.Box)
-        return self._checked if self._replaces or may_flip or min(change, gain) < -2 else None
+        is_safer = change < -2 or (gain < -2 and change <= 2)
+        return self._checked if self._replaces or may_flip or is_safer else None

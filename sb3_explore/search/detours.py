@@ -53,8 +53,12 @@ class Detours:
         self._episodes.add(without_loops(episode))
         self._batches_due += len(episode.rewards) / _STEPS_PER_BATCH
 
-    def teach(self, policy: Any) -> None:
-        """Take the gradient steps that are due."""
-        steps, self._batches_due = divmod(self._batches_due, 1)
-        if steps and len(self._episodes) >= FEWEST:
-            imitate(self._model, policy, self._coach.lessons(self._episodes), int(steps), None, is_choosy=False)
+    def teach(self) -> bool:
+        """Take the gradient steps that are due on the learner's policy, and tell whether there were any."""
+        (steps, self._batches_due), model = divmod(self._batches_due, 1), self._model
+        if not steps or len(self._episodes) < FEWEST:
+            return False
+        lessons = self._coach.lessons(self._episodes)
+        own = lessons if getattr(model, "target_kl", None) else None
+        imitate(model, model.policy, lessons, int(steps), own, is_choosy=False)
+        return True

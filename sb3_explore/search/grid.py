@@ -48,8 +48,8 @@ class Grid(Stateful):
 
     @property
     def speed(self) -> float:
-        """By how many deviations a searcher's step typically changes a continuous coordinate; 0 if that is unknown."""
-        if self.is_exact or self._sample.seen < 2 * _FIRST_FIT:
+        """By how many deviations a step typically changes a continuous coordinate; 0 if that is unknown."""
+        if self.is_exact or len(self._sample) < _SAMPLE_SIZES[0]:
             return 0.0
         steps, tiled = self._sample.subset(len(self._sample)), self._kinds == TILED
         # The median leaves out jumps, as at a wall. Over the coordinates, the quick ones are to count most.

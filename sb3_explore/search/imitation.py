@@ -135,7 +135,7 @@ def imitate(
         for _ in range(steps):
             errors, log_probs = records.evaluate(policy, records.draw(policy))
             gains = errors.detach().clamp(min=0) / size if is_choosy else th.ones_like(errors)
-            if not gains.any():
+            if not (gains.any() and log_probs.requires_grad):
                 continue
             earlier = [weights.detach().clone() for weights in policy.parameters()] if limit else []
             _descend(policy, policy.optimizer, (-log_probs * gains).mean(), model.max_grad_norm or np.inf)

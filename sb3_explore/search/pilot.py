@@ -17,7 +17,7 @@ from sb3_explore.state.snapshots import Stateful
 _WIDEST = 128
 # An action is held until the state has moved by about so many deviations, or for so many steps.
 _STRIDE, _LONGEST_HOLD = 0.5, 16
-# Actions are random until this many were held.
+# Actions are random until it has learnt from this many holds.
 _FIRST_HOLDS = 1024
 # After that, an episode begins a random action with one of these chances. It lasts for up to so many holds.
 _CHANCES, _MOST_HOLDS, _EXPONENT = (0, 0, 0.05, 0.15), 5, 1.7
@@ -47,7 +47,8 @@ class Pilot(Stateful):
         self._actions = actions.reshape(LEVELS, -1)
         self._stored = (policy.scale_action(actions) if policy.squash_output else actions).reshape(LEVELS, -1)
         self._values = ActionValues(width(self._space), self._actions.shape[1], rng)
-        self._episodes = Shelf(_TAUGHT_EPISODES)
+        #: Its latest episodes.
+        self.episodes = Shelf(_TAUGHT_EPISODES)
         #: The steps for which an action is held, or 0 until that is known.
         self.hold, self._updates_due = 0, 0.0
         self.start_episodes(1)
@@ -63,7 +64,7 @@ class Pilot(Stateful):
 
     def start_episodes(self, n_envs: int) -> None:
         """Begin to search in every env, from wherever it is."""
-        self._chances = self._rng.choice(_CHANCES, n_envs)
+        self._chances = self._draw_chances(n_envs)
         self._levels, self._steps_left = np.zeros((n_envs, self._actions.shape[1]), int), np.zeros(n_envs, int)
 
     def act(self, observations: Observations, starts: np.ndarray, all_show: bool) -> np.ndarray:
@@ -74,10 +75,9 @@ class Pilot(Stateful):
         """
         rng = self._rng
         if starts.any():
-            self._chances[starts] = 0 if all_show else rng.choice(_CHANCES, starts.sum())
+            self._chances[starts] = 0 if all_show else self._draw_chances(starts.sum())
         if (is_free := starts | (self._steps_left <= 0)).any():
-            chances = self._chances if self._values.seen >= _FIRST_HOLDS else 1
-            is_random = is_free & (rng.random(len(starts)) < chances)
+            is_random = is_free & (rng.random(len(starts)) < self._chances)
             self._levels[is_free] = self._values.best_levels(flatten(self._space, observations)[is_free])
             self._levels[is_random] = rng.integers(LEVELS, size=self._levels[is_random].shape)
             self._steps_left[is_free] = self.hold
@@ -87,7 +87,7 @@ class Pilot(Stateful):
 
     def add(self, episode: Steps, rewards: np.ndarray, gamma: float) -> None:
         """Take in an episode that has ended in its turn, with its rewards less the part that every step has."""
-        self._episodes.add(episode)
+        self.episodes.add(episode)
         self._values.add(self._holds(episode, rewards, gamma))
         self._updates_due += len(rewards) / _STEPS_PER_UPDATE * (self._values.seen >= _FIRST_HOLDS)
 
@@ -102,9 +102,12 @@ class Pilot(Stateful):
 
         Random actions have led them off the best way, so they also teach how to get back to it.
         """
-        for episode in self._episodes:
+        for episode in self.episodes:
             levels = self._values.best_levels(flatten(self._space, episode.inputs))
             yield episode._replace(actions=np.take_along_axis(self._stored, levels, axis=0).astype(np.float32))
+
+    def _draw_chances(self, count: int) -> np.ndarray:
+        return self._rng.choice(_CHANCES, count) if self._values.updates else np.ones(count)
 
     def _holds(self, episode: Steps, rewards: np.ndarray, gamma: float) -> Holds:
         """The episode's whole holds. Its first steps may be another player's."""

@@ -225,15 +225,19 @@ class Players(CoachedFeed):
 
     @property
     def _stored_turn(self) -> dict[str, Any]:
-        """What is saved of the turn. The candidate of a check and the episodes that were shown are not."""
-        turn = self._turn
-        if turn.player in TEACHERS and turn.is_proof:
-            return vars(Turn(turn.player, is_proof=True))
-        return vars(Turn(LEARNER) if turn.player == CHECK else turn)
+        """What is saved of the turn. The candidate of a check is not, and a teacher's episodes only during a proof."""
+        turn = Turn(LEARNER) if self._turn.player == CHECK else self._turn
+        return vars(turn) | ({"taught": self._taught.state_dict()} if turn.player in TEACHERS and turn.is_proof else {})
 
     @_stored_turn.setter
     def _stored_turn(self, turn: dict[str, Any]) -> None:
-        self._turn = Turn(**turn)
+        if turn["player"] not in TEACHERS or ARCHIVE in self._shares.searchers:
+            self._turn = Turn(**{name: value for name, value in turn.items() if name != "taught"})
+            self._taught.load_state_dict(turn.get("taught", {"episodes": []}))
+
+    @property
+    def _taught(self) -> Shelf:
+        return self._pilot.episodes if self._turn.player == PILOT else self._shown
 
     @property
     def _scout_weights(self) -> Any:

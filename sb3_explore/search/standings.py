@@ -110,14 +110,16 @@ class Standings(Stateful):
     def pilot_is_rival(self) -> bool:
         """Whether the learner has stalled, and the pilot may yet do better.
 
-        It may if it is rising or level with the learner, or if that is in the lowest quarter of the range of returns.
+        It may if it is level with the learner, or is rising and has had an episode as good as the learner's usual ones.
+        It also may if those are in the lowest quarter of the range of returns.
         """
         present, shown = self.present(0), self.pilot.last(_PRESENT // 2)
         if self.is_improving or not len(present):
             return False
-        if gap(*self.pilot.last_quarters()) > 1 or (len(shown) and shown.mean() >= present.mean()):
+        if (usual := np.median(present)) <= self.lowest + (self.best_episode - self.lowest) / 4:
             return True
-        return bool(np.median(present) <= self.lowest + (self.best_episode - self.lowest) / 4)
+        is_catching_up = gap(*self.pilot.last_quarters()) > 1 and self.pilot.values.max() >= usual
+        return bool(is_catching_up or (len(shown) and shown.mean() >= present.mean()))
 
     def is_unmatched(self, returns: np.ndarray) -> bool:
         """Whether any of these returns is above all the learner's recent ones."""

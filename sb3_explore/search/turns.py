@@ -54,7 +54,8 @@ class Turns(Players):
             return
         self._is_busy = True
         while not self._must_stop:
-            self._detours.teach(self._scout if self._standings.follows else self._model.policy)
+            if self._detours.teach() and self._standings.follows:
+                give_weights(self._scout, self._model.policy, is_alike=True)
             if self._is_over(self._turn):
                 self._begin(self._after(self._turn))
             is_last = self._steps_left <= self._rollout_size
@@ -138,7 +139,7 @@ class Turns(Players):
         freeze_alike(self._scout, self._model.policy)
         episodes = self._pilot.corrected_episodes() if turn.player == PILOT else map(without_loops, self._shown)
         clone(self._scout, self._coach.lessons(episodes))
-        self._shares.failed_clones += 1  # until the scout shows otherwise
+        self._shares.failed_clones += turn.player == ARCHIVE  # until the scout shows otherwise
         return self._proof()
 
     def _after_learner(self) -> Turn | None:

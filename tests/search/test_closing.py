@@ -57,6 +57,14 @@ def test_the_learner_is_taught_to_avoid_loops_only_if_its_deterministic_play_has
     assert last < 0.1 if bias > 0 else last == first
 
 
+def test_a_frozen_actor_is_not_taught():
+    model = bumping()
+    for part in (model.policy.action_net, model.policy.mlp_extractor.policy_net):
+        part.requires_grad_(False)
+    model.learn(28_672, BonusCallback(**ALONE))
+    assert model.policy.action_net.bias[0] == 0.5
+
+
 @pytest.mark.parametrize("reload", [False, True])
 def test_the_next_piece_goes_on_from_the_learners_own_weights(reload, tmp_path):
     model = bumping().learn(8192, BonusCallback(**ALONE))

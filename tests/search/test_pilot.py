@@ -6,6 +6,7 @@ import pytest
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
@@ -139,7 +140,30 @@ def test_it_is_saved_with_the_model_and_plays_on(tmp_path, monkeypatch):
     learner(Perch).learn(20_480, callback := BonusCallback()).save(tmp_path / "model")
     loaded, before = PPO.load(tmp_path / "model", make_vec_env(Perch, 3)), callback._feed._pilot.state_dict()
     loaded.learn(0, BonusCallback(), reset_num_timesteps=False)
-    assert before["_values"]["_updates"] > 0
+    assert before["_values"]["updates"] > 0
     np.testing.assert_equal(carried_state(loaded)["search"]["_pilot"]["_values"], before["_values"])
     loaded.learn(12_288, BonusCallback(), reset_num_timesteps=False)
     assert carried_state(loaded)["search"]["_pilot"]["_values"]["seen"] > before["_values"]["seen"]
+
+
+def test_random_play_is_not_taken_for_the_pilots_own():
+    logs = logged(model := learner(Perch))
+    model.learn(8192, callback := BonusCallback())
+    assert logs["explore/pilot_share"] > 0 and callback._feed._pilot._values.updates == 0
+    assert "explore/pilot_return" not in logs
+
+
+@pytest.mark.parametrize("player", ["archive", "pilot"])
+def test_a_run_that_was_saved_in_its_turn_can_go_on_without_it(player, tmp_path):
+    class Saving(BaseCallback):
+        def _on_step(self):
+            if is_its_turn := search._feed._turn.player == player:
+                self.model.save(tmp_path / "model")
+            return not is_its_turn
+
+    learner(Perch).learn(12_288, [search := BonusCallback(), Saving()])
+    loaded, taken = PPO.load(tmp_path / "model", make_vec_env(Perch, 8)), []
+    for steps in (0, 2048):
+        loaded.learn(steps, BonusCallback(archive=False), reset_num_timesteps=False)
+        taken.append(carried_state(loaded)["search"]["_shares"]["steps"][player])
+    assert taken[0] == taken[1]

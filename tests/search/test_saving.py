@@ -48,6 +48,14 @@ def test_a_run_that_is_reloaded_again_and_again_goes_on_searching(tmp_path):
     assert succeeds(model)
 
 
+def test_a_find_is_confirmed_however_often_the_run_is_reloaded_meanwhile(tmp_path):
+    model = learner(n_steps=16, batch_size=128)
+    for _ in range(32):
+        model.learn(384, callback := BonusCallback(), reset_num_timesteps=False).save(tmp_path / "model")
+        model = PPO.load(tmp_path / "model", make_vec_env(Decoy, 8))
+    assert callback._feed.handovers >= 1
+
+
 def test_the_returns_of_long_episodes_survive_a_reload(tmp_path):
     def make():
         return gym.wrappers.TransformObservation(Counter(1100), lambda _: np.zeros(1, np.float32), None)
