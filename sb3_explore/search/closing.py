@@ -77,7 +77,7 @@ class Closing(Loan):
     def begin(self, policy: Any) -> None:
         """Make the learner's policy the candidate, or first its best weights if it has fallen below them."""
         self.candidate, self._checked, self._mends = copy_of(policy), None, list(_MENDS)
-        self._tries_best = self._has_tried_best = self.has_fallen
+        self._tries_best = self._has_tried_best = self._has_fallen
         if self._tries_best:
             give_weights(self.candidate, self.best)
 
@@ -119,8 +119,7 @@ class Closing(Loan):
             self._checked = lent and (self._checked or lent)
 
     @property
-    def has_fallen(self) -> bool:
-        """Whether the learner clearly earns less than its best weights did."""
+    def _has_fallen(self) -> bool:
         return self._standings.is_above(self.best_returns, self._standings.present(len(self.best_returns)))
 
     def _choice(self, policy: Any, steps: int, fresh_from: int) -> Weights | None:
@@ -128,7 +127,7 @@ class Closing(Loan):
         change = gap(present, self._sampled_returns)
         holds = self._checked_at >= fresh_from or (steps <= _VALID * self._checked_at and abs(change) < 2)
         if self._checked is None or not holds:
-            return self.best if self.has_fallen and self._best_at >= fresh_from else None
+            return self.best if self._has_fallen and self._best_at >= fresh_from else None
         if (gain := gap(present, self._checked_returns)) > 2:
             return None
         # Even one more update can change which discrete action is the likeliest.

@@ -119,13 +119,10 @@ def clone(policy: Any, lessons: Lessons, steps: int = _CLONING_STEPS) -> None:
     forget_moments(policy)
 
 
-def imitate(
-    model: Any, policy: Any, records: Lessons, steps: int, own: Lessons | None, is_choosy: bool = True
-) -> float:
+def imitate(model: Any, policy: Any, records: Lessons, steps: int, own: Lessons | None) -> float:
     """Self-imitation (Oh et al. 2018): make the actions likelier whose returns exceed the policy's values.
 
     :param own: Recent episodes of the policy's, on which it must not move further than the model's ``target_kl``.
-    :param is_choosy: If false, all the actions are made likelier, whatever their returns.
     :return: How far it has moved on them, by the estimate of the KL divergence that SB3 uses.
     """
     size, limit, moved = np.abs(records.returns).max() or 1, getattr(model, "target_kl", None), 0.0
@@ -134,7 +131,7 @@ def imitate(
         before = own.evaluate(policy, probe)[1].detach() if own is not None else None
         for _ in range(steps):
             errors, log_probs = records.evaluate(policy, records.draw(policy))
-            gains = errors.detach().clamp(min=0) / size if is_choosy else th.ones_like(errors)
+            gains = errors.detach().clamp(min=0) / size
             if not (gains.any() and log_probs.requires_grad):
                 continue
             earlier = [weights.detach().clone() for weights in policy.parameters()] if limit else []

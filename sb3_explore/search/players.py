@@ -14,7 +14,6 @@ from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.search.archive import Archive, can_draw_from
 from sb3_explore.search.closing import Closing
-from sb3_explore.search.detours import Detours
 from sb3_explore.search.feed import CoachedFeed
 from sb3_explore.search.pilot import Pilot, suits_pilot
 from sb3_explore.search.records import Shelf, Steps
@@ -33,7 +32,6 @@ class Turn:
 
     player: str
     #: The turn is to confirm a find: all a teacher's episodes show, or the scout has weights that have yet to pay.
-    #: Or it is a check that comes early, and is of the learner's own policy.
     is_proof: bool = False
     #: Those weights are the learner's best.
     retries_best: bool = False
@@ -108,12 +106,12 @@ class Players(CoachedFeed):
         model = self._model
         self._guests, self._own_episodes, self._steps = Guests(model, learn), OwnEpisodes(model), steps
         self._closing.resume(model.policy)
-        self._detours = Detours(model, self._coach, model._total_timesteps - model.num_timesteps)
         if self._standings.follows:
             give_weights(self._scout, model.policy, is_alike=True)
         if not continues:
             self._archive.start_episodes(model.n_envs)
-            self._teacher.start_episodes(model.n_envs)
+        if not continues and self._turn.player == PILOT:
+            self._pilot.start_episodes(model.n_envs)
 
     def note_step(self, step: Mapping[str, Any]) -> None:
         dones, player = step["dones"], LEARNER if self.is_learners else self._turn.player
@@ -175,7 +173,7 @@ class Players(CoachedFeed):
         if player == ARCHIVE and (not self._turn.steps or self._shares.total >= self._planned_at + _PLAN_EVERY):
             self._archive.plan(self._coach.gamma)
             self._planned_at = self._shares.total
-        stand_ins = {SCOUT: self._scout, CHECK: StandIn(self._closing.candidate or self._model.policy)}
+        stand_ins = {SCOUT: self._scout, CHECK: StandIn(self._closing.candidate)}
         policy = stand_ins.get(player, StandIn(self._scout, self._teachers_actions))
         if not self._guests.play(policy, trains=player == SCOUT, mirrors=follows, is_cut_short=is_cut_short):
             return False
@@ -199,15 +197,12 @@ class Players(CoachedFeed):
             self._closing.forget_best()
         records = scores.ends & (scores.totals > standings.record_level)
         shelved = scores.tagged & (turn.player == ARCHIVE or (self.is_learners and self._gathers))
-        taught = scores.whole & (scores.totals > self._detours.floor) & self.is_learners
-        wanted, gamma = records | shelved | taught | (turn.player == PILOT), self._coach.gamma
+        wanted, gamma = records | shelved | (turn.player == PILOT), self._coach.gamma
         for step, env, episode in self._cutter.cut(Steps(*rollout[:5]), scores.ends, wanted):
             if turn.player == PILOT:
                 self._pilot.add(episode, self._coach.form.shifted(episode.rewards, episode.terminated, gamma), gamma)
             if records[step, env]:
                 self._coach.keep(episode)
-            if taught[step, env]:
-                self._detours.add(episode)
             if shelved[step, env]:
                 (self._shown if turn.player == ARCHIVE else self._closing.episodes).add(episode)
         self._shares.steps[turn.player] += scores.ends.size

@@ -39,7 +39,7 @@ class Shares(Stateful):
         self._set_record = dict.fromkeys(_SEARCHERS, False)
         #: How often in a row the scout could not repeat the archive's find. Each time halves the archive's claim.
         self.failed_clones = 0
-        #: A searcher whose claim is at least the learner's, because it does as well.
+        #: A searcher whose claim is at least the learner's, because that has stalled and it may do better.
         self.rival: str | None = None
 
     @property

@@ -45,7 +45,6 @@ class Turns(Players):
     def start(self, learn: Mapping[str, Any], steps: RawSteps, continues: bool) -> None:
         super().start(learn, steps, continues)
         self._is_busy = self._is_closing = self._must_stop = False
-        self._earlier_checks = self._shares.steps[CHECK]
         self._is_piece, self._is_one_rollout = self._shares.total > 0, self._steps_left <= self._rollout_size
 
     def before_rollout(self) -> None:
@@ -54,8 +53,6 @@ class Turns(Players):
             return
         self._is_busy = True
         while not self._must_stop:
-            if self._detours.teach() and self._standings.follows:
-                give_weights(self._scout, self._model.policy, is_alike=True)
             if self._is_over(self._turn):
                 self._begin(self._after(self._turn))
             is_last = self._steps_left <= self._rollout_size
@@ -112,9 +109,7 @@ class Turns(Players):
         if not turn.is_proof:
             self._turn_lengths[turn.player] = turn.steps
         due, urgent = self._settle(turn), None
-        if turn.player == CHECK and turn.is_proof:
-            self._detours.judge(turn.returns, self._standings.present(len(turn.returns)))
-        elif turn.player == CHECK:
+        if turn.player == CHECK:
             self._closing.judge(self._model.policy, turn.returns, self._shares.total)
         elif turn.player in TEACHERS:
             urgent = self._after_teacher(turn)
@@ -146,8 +141,6 @@ class Turns(Players):
         """Offer a learner that has lost much its best weights. They have to pay again, since rewards may change."""
         standings, best = self._standings, self._closing.best_returns
         standings.note_turn()
-        if self._closing.has_fallen:
-            self._detours.stop()
         if standings.follows or not standings.has_lost(best, standings.present(len(best))):
             return None
         give_weights(self._scout, self._closing.best)
@@ -184,8 +177,6 @@ class Turns(Players):
             return Turn(CHECK)
         if self._is_closing:
             return Turn(LEARNER)
-        if not standings.has_nothing_to_lose and self._detours.begins_check(self._steps_left, self._longest_turn):
-            return Turn(CHECK, is_proof=True)
         if due == SCOUT and not standings.follows and self._shares.scout_lags:
             # The learner is the one at the frontier, so the scout searches on from there.
             give_weights(self._scout, policy)
@@ -233,4 +224,4 @@ class Turns(Players):
         steps_left = (self._steps_left - 1) // size * size
         # A check that a piece has no room for goes on in the next.
         steps_left = max(steps_left, turn) if self._is_piece else steps_left
-        return self._closing.turns_left(steps_left, turn, self._earlier_checks, shares.total)
+        return self._closing.turns_left(steps_left, turn, shares.steps[CHECK], shares.total)

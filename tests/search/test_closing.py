@@ -41,30 +41,6 @@ def test_a_policy_whose_likeliest_action_is_a_bump_is_mended():
     assert succeeds(bumping().learn(8192, BonusCallback(**ALONE)), Wall())
 
 
-@pytest.mark.parametrize("bias", [0.5, -0.5])
-def test_the_learner_is_taught_to_avoid_loops_only_if_its_deterministic_play_has_them(bias):
-    class Idle(PPO):
-        def train(self):
-            chances[self.num_timesteps] = (
-                self.policy.get_distribution(th.arange(3)).distribution.probs[:, 0].max().item()
-            )
-
-    model, chances = learner(Wall, Idle, learning_rate=1e-2), {}
-    model.policy.action_net.bias.data[0] = bias
-    model.learn(32_768, BonusCallback(**ALONE))
-    first, last = chances[512], chances[max(chances)]
-    assert all(chance == first for step, chance in chances.items() if step < 0.7 * 32_768)
-    assert last < 0.1 if bias > 0 else last == first
-
-
-def test_a_frozen_actor_is_not_taught():
-    model = bumping()
-    for part in (model.policy.action_net, model.policy.mlp_extractor.policy_net):
-        part.requires_grad_(False)
-    model.learn(28_672, BonusCallback(**ALONE))
-    assert model.policy.action_net.bias[0] == 0.5
-
-
 @pytest.mark.parametrize("reload", [False, True])
 def test_the_next_piece_goes_on_from_the_learners_own_weights(reload, tmp_path):
     model = bumping().learn(8192, BonusCallback(**ALONE))

@@ -393,3 +393,12 @@ def test_a_policy_that_is_not_torchs_is_refused_at_the_start():
 def test_a_seed_repeats_a_run():
     first, second = (learner().learn(6144, BonusCallback()) for _ in range(2))
     assert same_weights(first, second)
+
+
+def test_a_frozen_actor_stays_as_it_is_among_records():
+    model = learner(lambda: Decoy(3))
+    for part in (model.policy.action_net, model.policy.mlp_extractor.policy_net):
+        part.requires_grad_(False)
+    before = model.policy.action_net.weight.clone()
+    model.learn(6144, callback := BonusCallback())
+    assert callback._feed._coach.records and th.equal(model.policy.action_net.weight, before)
