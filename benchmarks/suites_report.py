@@ -16,7 +16,13 @@ RESULTS = ROOT / "benchmarks" / "suites.csv"
 TABLE = re.compile(r"(<!-- suites -->\n).*?(<!-- end -->)", re.DOTALL)
 KEY = ("env", "method", "seed")
 FIGURES = ("deterministic_return", "sampled_return", "mean_return", "success_rate", "solved_at")
-LABELS = {"callback": "`BonusCallback()`", "control": "`VecNormalize`", "rnd": "RLeXplore's `RND`"}
+#: The untuned runs are of the callback at commit 1efb3bf, whose defaults had not been tried on these envs.
+LABELS = {
+    "callback": "`BonusCallback()`",
+    "untuned": "Untuned",
+    "control": "`VecNormalize`",
+    "rnd": "RLeXplore's `RND`",
+}
 
 
 def stored() -> list[Run]:

@@ -16,6 +16,8 @@ from sb3_explore.search.returns import FEWEST, tolerance
 _KEPT = 2048
 # A reward is a prize if it lies this many times as far above the median as nine in ten ordinary ones do.
 _PRIZE = 3.0
+# Where nothing says that an ending is a success, its reward must be this multiple of the step's before.
+_JUMP = 1.5
 
 
 class Outcomes(NamedTuple):
@@ -24,6 +26,8 @@ class Outcomes(NamedTuple):
     ended_at: np.ndarray
     totals: np.ndarray
     lengths: np.ndarray
+    #: The reward of the step before the last, and of the last.
+    previous_rewards: np.ndarray
     last_rewards: np.ndarray
     terminated: np.ndarray
     #: ``info["is_success"]``, or NaN where there was none.
@@ -57,7 +61,7 @@ class Ledger:
 
     def start_episodes(self, at_start: np.ndarray) -> None:
         """Drop the unfinished episodes, and the next one of each env that is not at its start."""
-        self._n_envs, self._longest = len(at_start), 0
+        self._n_envs, self._longest, self._latest = len(at_start), 0, np.zeros(len(at_start))
         self._tracker, self._backlog = EpisodeTracker(self._n_envs, 3), Backlog(self._n_envs)
         self._tracker.add(np.zeros(self._n_envs, bool), *np.zeros((2, self._n_envs)), ~at_start)
 
@@ -74,9 +78,9 @@ class Ledger:
         if len(self._ordinary) < _KEPT:
             self._ordinary = np.concatenate([self._ordinary, rewards[~batch.terminated]])
         rows = np.flatnonzero(ends & (is_joined == 0))
-        table = np.column_stack(
-            [self.steps + 1 + rows, *(each[rows] for each in (totals, lengths, rewards, batch.terminated, successes))]
-        )
+        previous, self._latest = np.split(np.concatenate([self._latest, rewards * ~ends]), [len(ends)])
+        columns = totals, lengths, previous, rewards, batch.terminated, successes
+        table = np.column_stack([self.steps + 1 + rows, *(each[rows] for each in columns)])
         for row, outcome in zip(rows.tolist(), table.tolist(), strict=True):
             self._note(players[row], outcome)
         if len(rows):
@@ -112,6 +116,9 @@ class Ledger:
         """
         goals = self.of(None)
         is_paid = self.reached_goal(goals) & (goals.last_rewards >= self._least_prize)
+        if not self.n_reported:
+            # A runner that falls at full speed earns most in its last step too, but hardly more than in the one before.
+            is_paid &= goals.last_rewards >= _JUMP * goals.previous_rewards
         # The quickest have paid the fewest costs, and have not lingered in a loop.
         paid = goals.totals[is_paid][np.argsort(goals.lengths[is_paid])[: 1 + is_paid.sum() // 10]]
         fails = ~self.reached_goal(preferred)
