@@ -1,7 +1,7 @@
 """One whole episode, and the best one of a run."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from sb3_explore.observations.batches import Observations, concatenate, leaves, 
 from sb3_explore.observations.transitions import Transitions
 
 # The running episodes' observations are kept up to this size, and their actions and rewards for this many steps.
-_MOST_BYTES, _MOST_STEPS = 2**26, 2**20
+_MOST_BYTES, _MOST_STEPS = 2**25, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,12 @@ def _arrays(name: str, value: Any) -> dict[str, Any]:
 
 
 class _Block(NamedTuple):
+    """Steps without the observations before them. Those are the ones reached earlier, except where episodes start."""
+
     batch: Transitions
     rewards: np.ndarray
+    start_rows: np.ndarray
+    starts: Observations | None
 
 
 class Backlog:
@@ -69,37 +73,36 @@ class Backlog:
         self._n_envs = n_envs
         self._blocks: deque[_Block] = deque()
 
-    def add(self, batch: Transitions, rewards: np.ndarray, longest: int) -> None:
+    def add(self, batch: Transitions, rewards: np.ndarray, start_rows: np.ndarray, longest: int) -> None:
         """Take in rows that go through the envs, step after step.
 
+        :param start_rows: The rows that begin an episode.
         :param longest: The length of the longest episode that was running before them.
         """
-        kept: deque[_Block] = deque([_Block(batch, rewards)])
+        starts = take(batch.observations, start_rows)
+        kept = deque([_Block(replace(batch, observations=None), rewards, start_rows, starts)])
         rows = size = 0
         while self._blocks and rows < min(longest * self._n_envs, _MOST_STEPS):
-            steps, paid = self._blocks.pop()
-            if steps.observations is not None:
-                size += 2 * sum(array.nbytes for array in leaves(steps.observations))
+            block = self._blocks.pop()
+            if block.starts is not None:
+                size += sum(array.nbytes for array in leaves((block.batch.next_observations, block.starts)))
             if size > _MOST_BYTES:
-                steps = Transitions(None, steps.actions, None, steps.terminated, steps.truncated)
-            kept.appendleft(_Block(steps, paid))
-            rows += len(paid)
+                block = block._replace(batch=replace(block.batch, next_observations=None), starts=None)
+            kept.appendleft(block)
+            rows += len(block.rewards)
         self._blocks = kept
 
     def cut(self, last_row: int, length: int, **known: Any) -> Episode | None:
         """The episode of so many steps that ends in that row of the newest block, unless it is too long."""
-        pieces: list[_Block] = []
-        for batch, rewards in reversed(self._blocks):
+        pieces: list[Transitions] = []
+        paid: list[np.ndarray] = []
+        for batch, rewards, start_rows, starts in reversed(self._blocks):
             last = last_row if not pieces else len(rewards) - self._n_envs + last_row % self._n_envs
             rows = np.arange(last, -1, -self._n_envs)[:length][::-1]
-            pieces.insert(0, _Block(batch[rows], rewards[rows]))
+            pieces, paid = [batch[rows], *pieces], [rewards[rows], *paid]
             if not (length := length - len(rows)):
-                steps = Transitions.concatenate([piece.batch for piece in pieces])
-                seen = (
-                    None
-                    if steps.observations is None
-                    else concatenate([take(steps.observations, [0]), steps.next_observations])
-                )
-                paid = np.concatenate([piece.rewards for piece in pieces])
-                return Episode(seen, steps.actions, paid, bool(steps.terminated[-1]), **known)
+                steps, seen = Transitions.concatenate(pieces), None
+                if steps.next_observations is not None:
+                    seen = concatenate([take(starts, start_rows == rows[0]), steps.next_observations])
+                return Episode(seen, steps.actions, np.concatenate(paid), bool(steps.terminated[-1]), **known)
         return None

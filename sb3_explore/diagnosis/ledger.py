@@ -73,7 +73,7 @@ class Ledger:
         """
         ends = batch.terminated | batch.truncated
         totals, lengths, is_joined = self._tracker.add(ends, rewards, np.ones(len(ends)), np.zeros(len(ends)))
-        self._backlog.add(batch, rewards, self._longest)
+        self._backlog.add(batch, rewards, np.flatnonzero(lengths == 1), self._longest)
         self._longest = int((lengths * ~ends)[-self._n_envs :].max())
         if len(self._ordinary) < _KEPT:
             self._ordinary = np.concatenate([self._ordinary, rewards[~batch.terminated]])
