@@ -1,5 +1,6 @@
 """The policy with which a run ends: one that works deterministically, and is not below the best that was measured."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,28 @@ from sb3_explore.integration.policies import Weights, copy_of, give_weights, wei
 from sb3_explore.search.coach import Coach
 from sb3_explore.search.imitation import clone
 from sb3_explore.search.loan import Loan
-from sb3_explore.search.records import Shelf, without_loops
+from sb3_explore.search.records import Shelf, Steps, without_loops
 from sb3_explore.search.returns import FEWEST, gap, tamed
 from sb3_explore.search.standings import Standings
 
-# The gradient steps of each attempt to mend a policy that does worse deterministically.
-_MENDS = (50, 400)
+# A policy is mended gently and then thoroughly: in so many gradient steps each, at these shares of cloning's rate.
+_MEND_STEPS, _GENTLE, _THOROUGH = 400, 0.1, 1.0
 # Checks begin only while earlier ones have taken under the first share of all steps, if one takes under the second.
 _SPENT, _AFFORDABLE = 0.03, 0.1
 # Rewards may change, so returns count as fresh for this many turns. While the learner's stay as they were, a check
 # holds until the run has grown by this factor.
 _FRESH_TURNS, _VALID = 5, 1.25
-_EPISODES = 256
+# Where every episode has a new layout, a few dozen of them teach nothing that carries over to the next.
+_EPISODES, _BYTES = 1024, 2**26
+# A check, and one for each mend.
+_CHECKS = 3
 
 
 class Closing(Loan):
     """Keeps the learner's best weights, and checks its deterministic play shortly before ``learn`` ends.
 
-    Sampled actions can hide that the likeliest one walks into a wall. A copy of such a policy is taught the learner's
-    own episodes without their loops, and is checked in turn.
+    Sampled actions can hide that the likeliest one walks into a wall, or turns back and forth. So a copy of the policy
+    is taught the learner's own episodes without their loops, and is checked in turn.
     """
 
     saved = (
@@ -44,7 +48,9 @@ class Closing(Loan):
         super().__init__()
         self._standings, self._coach = standings, coach
         #: The learner's latest episodes, gathered while a check is near.
-        self.episodes = Shelf(_EPISODES)
+        self.episodes = Shelf(_EPISODES, _BYTES)
+        #: Whether an episode has been cut off at a time limit, as one would be that is caught in a loop.
+        self.has_timeouts = False
         #: The policy that is to be checked next, if any.
         self.candidate: Any = None
         self.forget_best()
@@ -72,32 +78,31 @@ class Closing(Loan):
         """
         if turn > steps_left or turn > _AFFORDABLE * (steps + steps_left) or spent > _SPENT * steps:
             return np.inf
-        return steps_left / turn - (1 + len(_MENDS))
+        return steps_left / turn - _CHECKS
 
     def begin(self, policy: Any) -> None:
         """Make the learner's policy the candidate, or first its best weights if it has fallen below them."""
-        self.candidate, self._checked, self._mends = copy_of(policy), None, list(_MENDS)
+        self.candidate, self._checked, self._mended = copy_of(policy), None, 0.0
         self._tries_best = self._has_tried_best = self._has_fallen
         if self._tries_best:
             give_weights(self.candidate, self.best)
 
     def judge(self, policy: Any, returns: np.ndarray, steps: int) -> None:
-        """Take in the candidate's deterministic returns, and mend it if they are below the learner's sampled ones."""
+        """Take in the candidate's deterministic returns, and make the next candidate, if there is to be one."""
         sampled = self._standings.present(len(returns))
         if self._tries_best and gap(returns, sampled) <= 1:
             self.forget_best()
             return self.begin(policy)
-        if self._checked is None or gap(returns, self._checked_returns) > 1:
+        # A gentle mend seldom does harm, and its gain is often too small for one check to show.
+        margin = -1 if self._mended == _GENTLE and not self._has_tried_best else 1
+        if self._checked is None or gap(returns, self._checked_returns) > margin:
             self._checked, self._replaces = weights_of(self.candidate), self._tries_best or self._checked is not None
             self._checked_returns, self._sampled_returns, self._checked_at = returns, sampled, steps
-        better = [episode for episode in self.episodes if episode.rewards.sum() > returns.min()]
         if not self._has_tried_best and self._standings.has_lost(self.best_returns, returns):
             # One update can wreck a policy, and then its sampled returns are of the weights before.
             give_weights(self.candidate, self.best)
             self._has_tried_best = True
-        elif gap(returns, sampled) < -1 and better and self._mends:
-            clone(self.candidate, self._coach.lessons(map(without_loops, better)), self._mends.pop(0))
-        else:
+        elif not self._mend(returns, gap(returns, sampled) < -1):
             self.candidate = None
 
     def finish(self, policy: Any, steps: int, turn: int) -> None:
@@ -121,6 +126,29 @@ class Closing(Loan):
     @property
     def _has_fallen(self) -> bool:
         return self._standings.is_above(self.best_returns, self._standings.present(len(self.best_returns)))
+
+    def _mend(self, returns: np.ndarray, is_below_sampled: bool) -> bool:
+        """Teach the candidate that has earned these returns, if anything may be gained. Returns whether it did.
+
+        A check has too few episodes to show a loop that occurs in one start of ten, so the gentle mend needs no gap.
+        """
+        good = self._good_episodes(returns)
+        direct = list(map(without_loops, good))
+        has_loops = any(len(short.rewards) < len(long.rewards) for short, long in zip(direct, good, strict=True))
+        if has_loops and self.has_timeouts and not (self._mended or self._has_tried_best):
+            self._mended = _GENTLE
+        elif good and is_below_sampled and self._mended < _THOROUGH:
+            self._mended = _THOROUGH
+        else:
+            return False
+        clone(self.candidate, self._coach.lessons(direct), _MEND_STEPS, self._mended)
+        return True
+
+    def _good_episodes(self, returns: np.ndarray) -> list[Steps]:
+        """Those above the lowest of the candidate's returns, or above the lowest tenth of their own."""
+        totals = np.array([episode.rewards.sum() for episode in self.episodes])
+        bar = min(returns.min(), np.quantile(totals, 0.1)) if len(totals) else 0
+        return list(compress(self.episodes, totals > bar))
 
     def _choice(self, policy: Any, steps: int, fresh_from: int) -> Weights | None:
         present = self._standings.present(len(self._sampled_returns))

@@ -98,11 +98,14 @@ class StepwiseImitation:
                 _descend(model.policy, self._optimizer, self.lessons.loss(errors.clamp(min=0), log_probs), np.inf)
 
 
-def clone(policy: Any, lessons: Lessons, steps: int = _CLONING_STEPS) -> None:
-    """Fit the policy to the episodes' actions, and its critic to their returns (Pomerleau 1991)."""
+def clone(policy: Any, lessons: Lessons, steps: int = _CLONING_STEPS, pace: float = 1.0) -> None:
+    """Fit the policy to the episodes' actions, and its critic to their returns (Pomerleau 1991).
+
+    :param pace: A factor on the learning rate.
+    """
     acting = acting_part(policy)
     size = sum(weights.numel() for weights in acting.parameters())
-    rate = _CLONING_RATE * min(1, (_USUAL_WEIGHTS / size) ** 0.5)
+    rate = pace * _CLONING_RATE * min(1, (_USUAL_WEIGHTS / size) ** 0.5)
     optimizer = th.optim.Adam(acting.parameters(), rate, betas=(0.9, 0.95), fused=True)
     with _training(policy):
         for step in range(steps):

@@ -148,10 +148,10 @@ class Players(CoachedFeed):
         player, was_learners, self._turn = self._turn.player, self.is_learners, turn
         if turn.player != player and not (was_learners and self.is_learners):
             self._scorer.change_player()
-        if turn.player in TEACHERS:
+        if turn.player == ARCHIVE:
             self._shown.clear()
-            if player != turn.player:
-                self._teacher.start_episodes(self._model.n_envs)
+        if turn.player in TEACHERS and player != turn.player:
+            self._teacher.start_episodes(self._model.n_envs)
 
     def _enlist_pilot(self) -> None:
         """The pilot joins once the archive has found that the state is continuous, and how fast it moves."""
@@ -195,6 +195,7 @@ class Players(CoachedFeed):
         turn, standings, (rollout, scores) = self._turn, self._standings, self._score()
         if scores.voids_earlier:
             self._closing.forget_best()
+        self._closing.has_timeouts |= bool((scores.ends & ~rollout.terminated).any())
         records = scores.ends & (scores.totals > standings.record_level)
         shelved = scores.tagged & (turn.player == ARCHIVE or (self.is_learners and self._gathers))
         wanted, gamma = records | shelved | (turn.player == PILOT), self._coach.gamma

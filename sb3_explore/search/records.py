@@ -74,11 +74,11 @@ class Cutter:
 
 
 class Shelf(Stateful):
-    """The latest episodes of some kind: up to ``capacity`` of them, and up to 16 MiB."""
+    """The latest episodes of some kind: up to ``capacity`` of them, and up to ``most_bytes``."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, most_bytes: int = _SHELF_BYTES) -> None:
         self._episodes: deque[Steps] = deque()
-        self._capacity, self._bytes = capacity, 0
+        self._capacity, self._most_bytes, self._bytes = capacity, most_bytes, 0
 
     def __len__(self) -> int:
         return len(self._episodes)
@@ -96,7 +96,7 @@ class Shelf(Stateful):
         """Keep an episode, in the place of the oldest if need be."""
         self._episodes.append(episode)
         self._bytes += episode.nbytes
-        while len(self) > self._capacity or (self._bytes > _SHELF_BYTES and len(self) > 1):
+        while len(self) > self._capacity or (self._bytes > self._most_bytes and len(self) > 1):
             self._bytes -= self._episodes.popleft().nbytes
 
     def clear(self) -> None:

@@ -25,8 +25,8 @@ from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PILOT, SCOUT, SHO
 _BEST_OF = 32
 # A find is shown until a further episode would have so few new observations, or for this share of the run so far.
 _COVERED, _LONGEST_SHOW = 0.05, 0.1
-# The learner's episodes are gathered from this many turns before a check.
-_GATHERED_TURNS = 4
+# The learner's episodes are gathered for this many turns before a check, or for this share of the run.
+_GATHERED_TURNS, _GATHERED_SHARE = 4, 0.1
 
 
 class Turns(Players):
@@ -70,7 +70,8 @@ class Turns(Players):
         self._is_busy = False
 
     def after_rollout(self, collected: Collected) -> None:
-        self._gathers = self._turns_until_check < _GATHERED_TURNS
+        turns = max(_GATHERED_TURNS, _GATHERED_SHARE * self._shares.total / max(1, self._longest_turn))
+        self._gathers = self._turns_until_check < turns
         super().after_rollout(collected)
         standings = self._standings
         if self.is_learners and self._is_over(self._turn) and not standings.has_nothing_to_lose:

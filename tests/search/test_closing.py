@@ -116,3 +116,32 @@ def test_weights_that_were_best_on_an_easier_task_are_not_brought_back():
     model = learner(Contexts, learning_rate=0.01, ent_coef=0.05)
     model.learn(16_384, [BonusCallback(**ALONE), At(3072, make_it_harder)])
     assert model.predict(np.array(1), deterministic=True)[0] == 1
+
+
+class RareWall(Wall):
+    """A few episodes start in place 4, where action 0 bumps. The others earn a noisy reward with either action."""
+
+    observation_space = spaces.Discrete(5)
+
+    def __init__(self, chance):
+        self.chance = chance
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.place, self.time = 4 if self.np_random.random() < self.chance else 0, 0
+        return self.place, {}
+
+    def step(self, action):
+        self.place, self.time = (0 if action else 4) if self.place == 4 else 3, self.time + 1
+        goal = self.place == 3
+        return self.place, goal * self.np_random.uniform(0.5, 1), goal, self.time == 8, {"is_success": goal}
+
+
+def test_a_loop_that_is_too_rare_to_lower_the_checks_mean_is_mended():
+    def learnt(callback):
+        model = learner(lambda: RareWall(0.01), learning_rate=0.0)
+        model.policy.action_net.bias.data[0] = 0.5
+        return model.learn(8192, callback)
+
+    assert not succeeds(learnt(None), RareWall(1))
+    assert succeeds(learnt(BonusCallback(**ALONE)), RareWall(1))
