@@ -23,8 +23,8 @@ _SPENT, _AFFORDABLE = 0.03, 0.1
 _FRESH_TURNS, _VALID = 5, 1.25
 # Where every episode has a new layout, a few dozen of them teach nothing that carries over to the next.
 _EPISODES, _BYTES = 1024, 2**26
-# A check, and one for each mend.
-_CHECKS = 3
+# The turns that are kept for a check and two further candidates, and for the turn under way to end.
+_TURNS = 4
 
 
 class Closing(Loan):
@@ -78,7 +78,7 @@ class Closing(Loan):
         """
         if turn > steps_left or turn > _AFFORDABLE * (steps + steps_left) or spent > _SPENT * steps:
             return np.inf
-        return steps_left / turn - _CHECKS
+        return steps_left / turn - _TURNS
 
     def begin(self, policy: Any) -> None:
         """Make the learner's policy the candidate, or first its best weights if it has fallen below them."""
@@ -145,10 +145,10 @@ class Closing(Loan):
         return True
 
     def _good_episodes(self, returns: np.ndarray) -> list[Steps]:
-        """Those above the lowest of the candidate's returns, or above the lowest tenth of their own."""
+        """The best, and all above the lowest of the candidate's returns or above their own lowest tenth."""
         totals = np.array([episode.rewards.sum() for episode in self.episodes])
         bar = min(returns.min(), np.quantile(totals, 0.1)) if len(totals) else 0
-        return list(compress(self.episodes, totals > bar))
+        return list(compress(self.episodes, (totals > bar) | (totals == totals.max(initial=-np.inf))))
 
     def _choice(self, policy: Any, steps: int, fresh_from: int) -> Weights | None:
         present = self._standings.present(len(self._sampled_returns))
