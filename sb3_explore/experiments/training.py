@@ -3,6 +3,7 @@
 import inspect
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -18,6 +19,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, sync_envs_normalization
 
@@ -128,20 +130,34 @@ class _Episodes(BaseCallback):
         self.numbers: list[int] = []
         self.returns: list[float] = []
         self.longest = 0
+        self._lengths: deque[int] = deque(maxlen=_LAST_EPISODES)
         #: The step, the place and ``is_success`` of every episode that reports it, the searchers' too.
         self.successes: list[tuple[int, int, bool]] = []
 
     def _on_step(self) -> bool:
         for info in self.locals["infos"]:
-            self.count += "episode" in info
-            self.longest = max(self.longest, int(info.get("episode", {}).get("l", 0)))
-            if "episode" in info and "is_success" in info:
+            if "episode" not in info:
+                continue
+            self._lengths.append(int(info["episode"]["l"]))
+            self.count, self.longest = self.count + 1, max(self.longest, self._lengths[-1])
+            if "is_success" in info:
                 self.successes.append((self.num_timesteps, self.count, bool(info["is_success"])))
-            if "episode" in info and info.get("explore_player", "learner") == "learner":
+            if info.get("explore_player", "learner") == "learner":
                 self.ends.append(self.num_timesteps)
                 self.numbers.append(self.count)
                 self.returns.append(float(info["episode"]["r"]))
+        if self.count >= self._limit:
+            self.model._total_timesteps = self.num_timesteps
         return self.count < self._limit
+
+    def _on_rollout_end(self) -> None:
+        """Say when the episodes will run out, so that a search checks its final policy in time.
+
+        An off-policy learner is not told, since that would move its schedules.
+        """
+        if self._lengths and self._limit < math.inf and isinstance(self.model, OnPolicyAlgorithm):
+            expected = self.num_timesteps + math.ceil((self._limit - self.count) * np.mean(self._lengths))
+            self.model._total_timesteps = min(expected, self.locals["total_timesteps"])
 
 
 @contextmanager

@@ -9,6 +9,10 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import BonusCallback
+from sb3_explore.experiments.training import train
+from sb3_explore.search.closing import Closing
+from sb3_explore.search.records import Steps
+from sb3_explore.search.standings import Standings
 from tests.search.tasks import Decoy, learner, succeeds
 from tests.toys import same_weights
 
@@ -145,3 +149,35 @@ def test_a_loop_that_is_too_rare_to_lower_the_checks_mean_is_mended():
 
     assert not succeeds(learnt(None), RareWall(1))
     assert succeeds(learnt(BonusCallback(**ALONE)), RareWall(1))
+
+
+@pytest.mark.parametrize("steps", [8192, 8448, 8576])
+def test_a_mend_is_checked_where_a_turn_takes_several_rollouts(steps):
+    model = learner(Wall, learning_rate=0.0, n_steps=16, batch_size=128)
+    model.policy.action_net.bias.data[0] = 0.5
+    assert succeeds(model.learn(steps, BonusCallback(**ALONE)), Wall())
+
+
+class Bumping(BaseCallback):
+    def _on_training_start(self):
+        self.model.policy.action_net.bias.data[0] = 0.5
+
+    def _on_step(self):
+        return True
+
+
+gym.register("Tests/Wall-v0", Wall, max_episode_steps=30)
+
+
+def test_a_study_with_a_budget_in_episodes_ends_with_a_checked_policy():
+    settings = {"learning_rate": 0.0, "n_steps": 64, "batch_size": 256, "n_epochs": 1}
+    method = {"algo": "ppo", "bonus": "recipe", "callback_kwargs": ALONE, "n_envs": 8, "algo_kwargs": settings}
+    result = train({"id": "Tests/Wall-v0", "episodes": 1500}, method | {"callbacks": [f"{__name__}:Bumping"]}, 0)
+    assert result["success_rate"] == 1
+
+
+def test_successes_are_taught_though_the_check_has_earned_as_much():
+    closing = Closing(Standings(), None)
+    for total in [0.0] + [1.0] * 30:
+        closing.episodes.add(Steps(np.zeros(1), np.zeros(1), None, np.array([total]), np.ones(1, bool)))
+    assert [episode.rewards.sum() for episode in closing._good_episodes(np.ones(8))] == [1.0] * 30
