@@ -84,6 +84,7 @@ class Closing(Loan):
         """Make the learner's policy the candidate, or first its best weights if it has fallen below them."""
         self.candidate, self._checked, self._mended = copy_of(policy), None, 0.0
         self._tries_best = self._has_tried_best = self._has_fallen
+        self._is_gently_mended = False
         if self._tries_best:
             give_weights(self.candidate, self.best)
 
@@ -94,7 +95,7 @@ class Closing(Loan):
             self.forget_best()
             return self.begin(policy)
         # A gentle mend seldom does harm, and its gain is often too small for one check to show.
-        margin = -1 if self._mended == _GENTLE and not self._has_tried_best else 1
+        margin, self._is_gently_mended = -1 if self._is_gently_mended else 1, False
         if self._checked is None or gap(returns, self._checked_returns) > margin:
             self._checked, self._replaces = weights_of(self.candidate), self._tries_best or self._checked is not None
             self._checked_returns, self._sampled_returns, self._checked_at = returns, sampled, steps
@@ -135,8 +136,8 @@ class Closing(Loan):
         good = self._good_episodes(returns)
         direct = list(map(without_loops, good))
         has_loops = any(len(short.rewards) < len(long.rewards) for short, long in zip(direct, good, strict=True))
-        if has_loops and self.has_timeouts and not (self._mended or self._has_tried_best):
-            self._mended = _GENTLE
+        if has_loops and self.has_timeouts and not (self._mended or self._tries_best):
+            self._mended, self._is_gently_mended = _GENTLE, True
         elif good and is_below_sampled and self._mended < _THOROUGH:
             self._mended = _THOROUGH
         else:

@@ -10,7 +10,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import BonusCallback
 from sb3_explore.experiments.training import train
-from sb3_explore.search.closing import Closing
+from sb3_explore.search import closing
+from sb3_explore.search.imitation import clone
 from sb3_explore.search.records import Steps
 from sb3_explore.search.standings import Standings
 from tests.search.tasks import Decoy, learner, succeeds
@@ -177,7 +178,14 @@ def test_a_study_with_a_budget_in_episodes_ends_with_a_checked_policy():
 
 
 def test_successes_are_taught_though_the_check_has_earned_as_much():
-    closing = Closing(Standings(), None)
+    ending = closing.Closing(Standings(), None)
     for total in [0.0] + [1.0] * 30:
-        closing.episodes.add(Steps(np.zeros(1), np.zeros(1), None, np.array([total]), np.ones(1, bool)))
-    assert [episode.rewards.sum() for episode in closing._good_episodes(np.ones(8))] == [1.0] * 30
+        ending.episodes.add(Steps(np.zeros(1), np.zeros(1), None, np.array([total]), np.ones(1, bool)))
+    assert [episode.rewards.sum() for episode in ending._good_episodes(np.ones(8))] == [1.0] * 30
+
+
+def test_a_policy_that_fails_outright_is_mended_gently_first(monkeypatch):
+    paces = []
+    monkeypatch.setattr(closing, "clone", lambda *args: (paces.append(args[-1]), clone(*args)))
+    assert succeeds(bumping().learn(8192, BonusCallback(**ALONE)), Wall())
+    assert paces[0] < 1
