@@ -1,6 +1,6 @@
 """The CPU time that bonuses take, as ratios to the learner and to RLeXplore in the same process.
 
-    python benchmarks/bonus_cost.py overhead wrapper peer flat memory
+    python benchmarks/bonus_cost.py overhead stated wrapper peer flat memory
 
 Run it with one thread (OMP_NUM_THREADS=1). "peer" needs RLeXplore, and "flat" takes a million steps per bonus.
 """
@@ -89,6 +89,20 @@ def overhead(bonuses: Sequence[str] = ("recipe",)) -> Iterator[Row]:
             "Bonus": named(bonus),
             "Task and steps": f"{task_name(name)}; {steps:,}",
             "CPU time over the plain learner's": f"{ours / plain:.2f}",
+        }
+
+
+def stated(bonuses: Sequence[str] = BONUSES[:-1]) -> Iterator[Row]:
+    """The time in a callback with a stated weight over the rest of the same PPO run, once the code is compiled."""
+    task = TASKS["rooms"]
+    for bonus in bonuses:
+        model, callback = task.make_model(task.make_env(0), 0), Timed([BonusCallback(bonus, 0.1)])
+        seconds_to_learn(model, 17, callback)
+        callback.seconds = 0
+        total = seconds_to_learn(model, 16, callback)
+        yield {
+            "Bonus": named(bonus),
+            "The callback adds to PPO": f"{callback.seconds / (total - callback.seconds):.0%}",
         }
 
 
@@ -213,7 +227,7 @@ def memory(bonuses: Sequence[str] = ("recipe", "rnd")) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (overhead, wrapper, peer, flat, memory)}
+    parts = {part.__name__: part for part in (overhead, stated, wrapper, peer, flat, memory)}
     parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--bonuses", nargs="+", help="instead of each part's own")

@@ -13,7 +13,7 @@ from publishing import ROOT, markdown, rewrite_pages
 from sb3_explore.experiments.suites import SUITES
 
 RESULTS = ROOT / "benchmarks" / "suites.csv"
-TABLE = re.compile(r"(<!-- suites -->\n).*?(<!-- end -->)", re.DOTALL)
+TABLE = re.compile(r"(<!-- suites(: bsuite)? -->\n).*?(<!-- end -->)", re.DOTALL)
 KEY = ("env", "method", "seed")
 FIGURES = ("deterministic_return", "sampled_return", "mean_return", "success_rate", "solved_at")
 #: The untuned runs are of the callback at commit 1efb3bf, whose defaults had not been tried on these envs.
@@ -50,8 +50,24 @@ def table(runs: list[Run]) -> str:
     return markdown(rows)
 
 
+def bsuite_table(runs: list[Run]) -> str:
+    """bsuite's own measure of each sea, and the limit under which its score counts the sea as solved."""
+    rows = [["Env", "bsuite's limit", *LABELS.values()]]
+    for env in SUITES["bsuite"].envs:
+        limit, its_runs = 2 ** env["kwargs"]["size"] + 100, chosen(runs, env=env["label"])
+        cells = (episodes_cell(chosen(its_runs, method=method)) for method in LABELS)
+        rows.append([env["label"], f"{limit:,}" if limit < env["episodes"] else "the whole run", *cells])
+    return markdown(rows)
+
+
+def episodes_cell(runs: list[Run]) -> str:
+    solved = [run for run in runs if run["solved_at"] != "inf"]
+    never = [f"never (n={len(runs) - len(solved)})"] * (len(solved) < len(runs))
+    return "; ".join([cell(solved, "solved_at")] * bool(solved or not runs) + never)
+
+
 def filled(page: str) -> str:
-    return TABLE.sub(lambda match: f"{match[1]}\n{table(stored())}\n{match[2]}", page)
+    return TABLE.sub(lambda match: f"{match[1]}\n{(bsuite_table if match[2] else table)(stored())}\n{match[3]}", page)
 
 
 def main() -> None:
