@@ -189,3 +189,21 @@ def test_a_policy_that_fails_outright_is_mended_gently_first(monkeypatch):
     monkeypatch.setattr(closing, "clone", lambda *args: (paces.append(args[-1]), clone(*args)))
     assert succeeds(bumping().learn(8192, BonusCallback(**ALONE)), Wall())
     assert paces[0] < 1
+
+
+def test_a_mended_policy_is_kept_though_it_stays_below_sampled_play():
+    class Luck(Wall):
+        """A third of the episodes also need a bump, which no deterministic policy that goes on can make."""
+
+        def reset(self, *, seed=None, options=None):
+            gym.Env.reset(self, seed=seed)
+            self.needs_bump = self.np_random.random() < 1 / 3
+            return super().reset()
+
+        def step(self, action):
+            self.needs_bump &= bool(action)
+            return super().step(0 if self.needs_bump else action)
+
+    model = learner(Luck, learning_rate=0.0)
+    model.policy.action_net.bias.data[0] = 0.5
+    assert succeeds(model.learn(8192, BonusCallback(**ALONE)), Wall())
