@@ -157,7 +157,7 @@ class Closing(Loan):
         holds = self._checked_at >= fresh_from or (steps <= _VALID * self._checked_at and abs(change) < 2)
         if self._checked is None or not holds:
             return self.best if self._has_fallen and self._best_at >= fresh_from else None
-        # Sampled returns that were above a mended policy's all along do not show that the learner has caught up with it.
+        # Sampled returns that were above a mended policy's all along do not show that the learner has caught up.
         if (gain := gap(present, self._checked_returns)) > 2 and (change > 2 or not self._replaces):
             return None
         # Even one more update can change which discrete action is the likeliest.
