@@ -9,8 +9,10 @@ from sb3_explore.state.snapshots import Stateful
 _BLOCK, _BLOCKS = 2048, 8
 # A reward sets the size once it has come this often in those blocks, so that an accident does not.
 _REPEATS = 4
-# The value of a state from which ordinary steps follow is kept under this size.
-_TYPICAL_VALUE = 2.0
+# The size of values is judged by about so many steps. Fewer would have too few rare rewards.
+_WINDOW = 2**17
+# The mean value is kept under the first size. Rare rewards are magnified, but to no more than the second.
+_MEAN_VALUE, _LARGEST_REWARD = 2.0, 10.0
 # Differences under this share of the usual reward are rounding errors in single precision.
 _ROUNDING = 1e-6
 
@@ -21,7 +23,7 @@ class StandardForm(Stateful):
     That is shaping by a constant potential (Ng et al. 1999), so it keeps the best policy, whatever c is.
     """
 
-    saved = ("usual", "_first", "_first_ends", "_extremes", "_medians", "_endings", "_steps_in_block")
+    saved = ("usual", "_first", "_first_ends", "_extremes", "_shifted", "_endings", "_steps_in_block")
 
     def __init__(self) -> None:
         #: The median of the first rewards, or a part of it if episodes terminate.
@@ -30,7 +32,7 @@ class StandardForm(Stateful):
         # For each block, the rewards furthest from the usual one: of steps that go on, and of terminations.
         self._extremes: list[list[np.ndarray]] = [[np.zeros(0), np.zeros(0)]]
         self._steps_in_block = 0
-        self._medians, self._endings = RecentMoments(_BLOCK * _BLOCKS), RecentMoments(_BLOCK * _BLOCKS)
+        self._shifted, self._endings = RecentMoments(_WINDOW), RecentMoments(_BLOCK * _BLOCKS)
 
     def update(self, rewards: np.ndarray, terminated: np.ndarray, gamma: float) -> None:
         """Take in new steps."""
@@ -45,21 +47,23 @@ class StandardForm(Stateful):
             earlier = self._extremes if len(self._sizes(self._extremes[-1:], gamma)) else self._extremes[:-1]
             self._extremes, self._steps_in_block = [*earlier[-_BLOCKS:], [np.zeros(0), np.zeros(0)]], 0
         self._steps_in_block += len(rewards)
-        self._medians.update(np.full(len(rewards), np.quantile(rewards, 0.5, method="lower")))
         self._endings.update(terminated.astype(np.float64))
         for ends, kept in enumerate(block := self._extremes[-1]):
             ordered = np.sort(np.concatenate([kept, rewards[terminated == ends]]))
             block[ends] = np.delete(ordered, slice(_REPEATS, max(_REPEATS, len(ordered) - _REPEATS)))
+        if (largest := self._largest(gamma)) < self._root_mean_square / 2:
+            self._shifted = RecentMoments(_WINDOW)  # it is of rewards that have stopped coming
+        self._shifted.update(self.shifted(rewards, terminated, gamma).clip(-largest, largest))
 
     def size(self, gamma: float) -> float:
         """What the rewards are divided by. It is 0 while they have said nothing."""
-        largest = np.sort(self._sizes(self._extremes, gamma))[-_REPEATS:]
-        if not len(largest):
+        if not (largest := self._largest(gamma)):
             return 0.0
-        # Rewards that come at every step add up, and a critic with large values takes the gradient from the policy.
-        horizon = 1 / max(1 - gamma * (1 - self._endings.mean), 1 / _BLOCK)
-        typical_value = horizon * abs(self._medians.mean - self.usual * (gamma < 1))
-        return max(float(largest[0]), typical_value / _TYPICAL_VALUE)
+        # A critic's own noise drowns values that are far under 1, as those of rare rewards would be.
+        spread = self._root_mean_square * self._horizon(gamma**2) ** 0.5
+        # Frequent rewards add up, and a critic with large values takes the gradient from the policy.
+        mean_value = abs(self._shifted.mean) * self._horizon(gamma)
+        return float(max(np.clip(spread, largest / _LARGEST_REWARD, largest), mean_value / _MEAN_VALUE))
 
     def __call__(self, rewards: np.ndarray, terminated: np.ndarray, gamma: float) -> np.ndarray:
         return self.shifted(rewards, terminated, gamma) / (self.size(gamma) or abs(self.usual) or 1.0)
@@ -68,6 +72,17 @@ class StandardForm(Stateful):
         """The rewards before they are rescaled."""
         # Without a discount no constant potential takes a step's reward out.
         return rewards - self.usual * (1 + terminated * gamma / (1 - gamma)) if gamma < 1 else rewards
+
+    @property
+    def _root_mean_square(self) -> float:
+        return float(np.hypot(self._shifted.mean, self._shifted.std))
+
+    def _horizon(self, gamma: float) -> float:
+        return 1 / max(1 - gamma * (1 - self._endings.mean), 1 / _BLOCK)
+
+    def _largest(self, gamma: float) -> float:
+        largest = np.sort(self._sizes(self._extremes, gamma))[-_REPEATS:]
+        return float(largest[0]) if len(largest) else 0.0
 
     def _sizes(self, blocks: list[list[np.ndarray]], gamma: float) -> np.ndarray:
         going_on, ending = (np.concatenate(each) for each in zip(*blocks, strict=True))

@@ -13,7 +13,7 @@ from sb3_explore.state.snapshots import Stateful
 
 LEVELS = 3
 _BYTES = 2**23
-_WIDTH, _LEARNING_RATE, _BATCH_SIZE, _TARGET_EVERY = 128, 1e-3, 256, 15
+_WIDTH, _LEARNING_RATE, _BATCH_SIZE, _TARGET_EVERY = 128, 1e-3, 256, 50
 # The largest rewards are scaled to this, so that values are about 1.
 _REWARD_SIZE = 0.2
 # Rewards that stand out fill this share of a batch. Until so many are known, rare states get a bonus of this share.

@@ -18,8 +18,8 @@ from sb3_explore.search.records import Shelf, Steps, without_loops
 from sb3_explore.state.snapshots import Stateful
 
 _RECORDS = 64
-# One step of self-imitation for every so many env steps: an eighth or less of PPO's own.
-_STEPS_PER_BATCH = 512
+# One step of self-imitation for every so many env steps: a quarter or less of PPO's own.
+_STEPS_PER_BATCH = 256
 # With a critic of its own, the bonus's advantages start at this multiple of the task's. At 1, traps win.
 _STREAM_WEIGHT = 3.0
 # They keep this share of that once the task is learnt, so that a first reward does not end the search for others.

@@ -21,7 +21,7 @@ _STRIDE, _LONGEST_HOLD = 0.5, 16
 _FIRST_HOLDS = 1024
 # After that, an episode begins a random action with one of these chances. It lasts for up to so many holds.
 _CHANCES, _MOST_HOLDS, _EXPONENT = (0, 0, 0.05, 0.15), 5, 1.7
-_STEPS_PER_UPDATE, _UPDATES_AT_ONCE = 32, 64
+_STEPS_PER_UPDATE, _UPDATES_AT_ONCE = 8, 64
 _TAUGHT_EPISODES = 128
 
 

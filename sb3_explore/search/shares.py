@@ -39,8 +39,8 @@ class Shares(Stateful):
         self._set_record = dict.fromkeys(_SEARCHERS, False)
         #: How often in a row the scout could not repeat the archive's find. Each time halves the archive's claim.
         self.failed_clones = 0
-        #: A searcher whose claim is at least the learner's, because that has stalled and it may do better.
-        self.rival: str | None = None
+        #: With either, the pilot claims as much as for a record. With the second, it claims no less than the learner.
+        self.pilot_keeps_up = self.learner_is_stuck = False
 
     @property
     def total(self) -> int:
@@ -60,20 +60,20 @@ class Shares(Stateful):
             self._set_record[player] = set_record
             self._barren_turns[player] = 0 if is_fruitful else self._barren_turns[player] + 1
 
-    def next_player(self, last: str, steps: int, is_improving: bool, follows: bool) -> str:
+    def next_player(self, last: str, steps: int, promise: float, follows: bool) -> str:
         """Settle the turn that has ended, and name the next player.
 
-        :param is_improving: Whether the learner's returns are rising.
+        :param promise: The chance that the learner is improving.
         :param follows: Whether the learner copies the scout, whose turns are then the learner's.
         """
-        self.book(last, steps, _IMPROVING if is_improving else 1.0, follows)
+        self.book(last, steps, 1 + promise * (_IMPROVING - 1), follows)
         return self.due(max(steps, SHORTEST_TURN) / 2, follows)
 
     def book(self, player: str, steps: int, learners_claim: float, follows: bool = False) -> None:
         """Credit each searcher with its share of some steps, and charge them to the one who took them."""
         claims = {each: self._claim(each) for each in self.searchers if not (follows and each == SCOUT)}
-        if self.rival in claims:
-            claims[self.rival] = max(claims[self.rival], learners_claim, _FINDING)
+        if PILOT in claims and (self.pilot_keeps_up or self.learner_is_stuck):
+            claims[PILOT] = max(claims[PILOT], _FINDING, self.learner_is_stuck * learners_claim)
         for searcher, claim in claims.items():
             self._credits[searcher] += steps * (claim / (sum(claims.values()) + learners_claim) - (searcher == player))
 

@@ -1,6 +1,7 @@
 """Who is ahead: the learner's and the scout's returns, and whether the learner follows the scout."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from sb3_explore.search.returns import FEWEST, Returns, gap, good, lead, record_level, tamed, tolerance
 from sb3_explore.state.snapshots import Stateful
@@ -66,11 +67,15 @@ class Standings(Stateful):
         return len(recent) > 0 and recent.max() <= self.lowest + tolerance(recent)
 
     @property
-    def has_little_to_lose(self) -> bool:
-        """Also true if most are that low, and it has gained nothing yet: a few lucky episodes teach it too little."""
+    def mostly_fails(self) -> bool:
+        """Whether most of them are that low."""
         recent = self.learner.last(_RECENT)
-        is_mostly_lowest = len(recent) > 0 and np.median(recent) <= self.lowest + tolerance(recent)
-        return self.has_nothing_to_lose or (is_mostly_lowest and gap(recent, self._origin) < 2)
+        return len(recent) > 0 and np.median(recent) <= self.lowest + tolerance(recent)
+
+    @property
+    def has_little_to_lose(self) -> bool:
+        """Also true if it mostly fails, and has gained nothing yet: a few lucky episodes teach it too little."""
+        return self.has_nothing_to_lose or (self.mostly_fails and gap(self.learner.last(_RECENT), self._origin) < 2)
 
     @property
     def is_behind(self) -> bool:
@@ -93,8 +98,11 @@ class Standings(Stateful):
 
     @property
     def record_level(self) -> float:
-        """An episode with a higher return is a record."""
-        return record_level(self.learner.last(_RECENT))
+        """An episode with a higher return is a record. While the learner mostly fails, every success is one."""
+        recent = self.learner.last(_RECENT)
+        if len(recent) >= FEWEST and self.mostly_fails:
+            return self.lowest + tolerance(recent)
+        return record_level(recent)
 
     @property
     def is_rising(self) -> bool:
@@ -107,19 +115,30 @@ class Standings(Stateful):
         return self._turns < _GRACE or self.is_rising
 
     @property
-    def pilot_is_rival(self) -> bool:
-        """Whether the learner has stalled, and the pilot may yet do better.
+    def promise(self) -> float:
+        """The chance that the learner is improving. Noise can hide a rise, so seeing none need not mean a stall."""
+        late, earlier = self.learner.last_quarters()
+        if self.is_improving or not len(earlier):
+            return 1.0
+        worthwhile = _WORTHWHILE * (earlier.mean() - min(earlier.min(), self._origin.min(initial=np.inf)))
+        return float(ndtr(gap(late, earlier + worthwhile + _CLEARLY * tolerance(earlier))))
 
-        It may if it is level with the learner, or is rising and has had an episode as good as the learner's usual ones.
-        It also may if those are in the lowest quarter of the range of returns.
-        """
-        present, shown = self.present(0), self.pilot.last(_PRESENT // 2)
+    @property
+    def is_stuck_low(self) -> bool:
+        """Whether the learner shows no rise, and its mean is in the lowest quarter of the range of all returns."""
+        present = self.present(_RECENT)
         if self.is_improving or not len(present):
             return False
-        if (usual := np.median(present)) <= self.lowest + (self.best_episode - self.lowest) / 4:
-            return True
-        is_catching_up = gap(*self.pilot.last_quarters()) > 1 and self.pilot.values.max() >= usual
-        return bool(is_catching_up or (len(shown) and shown.mean() >= present.mean()))
+        return bool(present.mean() <= self.lowest + (self.best_episode - self.lowest) / 4 + tolerance(present))
+
+    @property
+    def pilot_keeps_up(self) -> bool:
+        """Whether the learner shows no rise, and the pilot is level with it, or rises and has reached its median."""
+        present, shown = self.present(0), self.pilot.last(_PRESENT // 2)
+        if self.is_improving or not (len(present) and len(shown)):
+            return False
+        is_catching_up = gap(*self.pilot.last_quarters()) > 1 and self.pilot.values.max() >= np.median(present)
+        return bool(is_catching_up or shown.mean() >= present.mean())
 
     def is_unmatched(self, returns: np.ndarray) -> bool:
         """Whether any of these returns is above all the learner's recent ones."""
@@ -145,6 +164,11 @@ class Standings(Stateful):
             return False
         has_stalled = self._turns >= 2 * _GRACE and not self.is_rising
         return has_stalled or returns.mean() > self.record_level
+
+    def is_undecided(self, returns: np.ndarray) -> bool:
+        """Whether these returns seem higher than the learner's, but are too few or too spread out to be sure."""
+        present = self.present(len(returns))
+        return self.is_above(returns, present, errors=1) and not self.is_above(returns, present)
 
     def is_far_below(self, returns: np.ndarray) -> bool:
         """Whether the learner lacks more than a quarter of what these returns have gained over its first ones."""
@@ -181,7 +205,8 @@ class Standings(Stateful):
         """Let the learner follow the scout: because that has earned these returns, or for want of anything to lose."""
         self.follows, self._bar, self._good = True, self.learner.last(_RECENT), 0
         if returns is not None:
-            self.handovers, self._good = self.handovers + 1, _ENOUGH_GOOD
+            # Where successes are rare, a few turns show no rise, and the learner alone would lose what it was given.
+            self.handovers, self._good = self.handovers + 1, 0 if self.mostly_fails else _ENOUGH_GOOD
             self._restart(returns)
 
     def should_part(self) -> bool:

@@ -23,6 +23,8 @@ from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PILOT, SCOUT, SHO
 
 # The learner's best weights are those with the highest mean over at least this many episodes.
 _BEST_OF = 32
+# A proof that is undecided goes on, up to this many times the episodes of a turn.
+_LONGEST_PROOF = 3
 # A find is shown until a further episode would have so few new observations, or for this share of the run so far.
 _COVERED, _LONGEST_SHOW = 0.05, 0.1
 # The learner's episodes are gathered for this many turns before a check, or for this share of the run.
@@ -95,7 +97,10 @@ class Turns(Players):
             self._closing.finish(self._model.policy, self._shares.total, self._longest_turn)
 
     def _is_over(self, turn: Turn) -> bool:
-        if turn.episodes < max(FEWEST, self._model.n_envs) or turn.steps < SHORTEST_TURN:
+        if turn.episodes < (least := max(FEWEST, self._model.n_envs)) or turn.steps < SHORTEST_TURN:
+            return False
+        may_go_on = turn.is_proof and turn.episodes < _LONGEST_PROOF * least and self._turns_until_check > 1
+        if may_go_on and self._standings.is_undecided(turn.returns):
             return False
         if turn.player == ARCHIVE and turn.is_proof and turn.steps < _LONGEST_SHOW * self._shares.total:
             is_find = self._standings.is_find(turn.returns)
@@ -196,9 +201,9 @@ class Turns(Players):
             growth = turn.new_cells / max(1, self._archive.n_cells) * shares.total / turn.steps
             shares.note_finds(LEARNER if self.is_learners else turn.player, growth, turn.set_record)
         self._enlist_pilot()
-        is_improving = standings.lead > 0 if standings.follows else standings.is_improving
-        shares.rival = PILOT if standings.pilot_is_rival else None
-        return shares.next_player(turn.player, turn.steps, is_improving, standings.follows)
+        promise = float(standings.lead > 0) if standings.follows else standings.promise
+        shares.pilot_keeps_up, shares.learner_is_stuck = standings.pilot_keeps_up, standings.is_stuck_low
+        return shares.next_player(turn.player, turn.steps, promise, standings.follows)
 
     @property
     def _rollout_size(self) -> int:

@@ -173,7 +173,7 @@ def test_a_state_outside_its_space_is_refused():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 6}, "Upgrade sb3_explore"),
+        ({"format_version": 7}, "Upgrade sb3_explore"),
         ({"name": "ICM"}, "saved bonus is ICM"),
         ({"spaces": "Discrete(3) and Discrete(2)"}, r"Discrete\(3\)"),
         ({"bonus": engine("rnd", bonus_kwargs={"embedding_dim": 3}).bonus.state_dict()}, "'embedding_dim': 3"),

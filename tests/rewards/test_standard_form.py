@@ -5,6 +5,7 @@ import pytest
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_explore import BonusCallback
+from sb3_explore.rewards.critic import discounted_sums
 from sb3_explore.rewards.standard import StandardForm
 from tests.search.tasks import ON_POLICY, Decoy, learner
 from tests.toys import Counter
@@ -38,13 +39,41 @@ def fed(form, rewards):
 
 
 def test_a_reward_sets_the_size_once_it_recurs_and_for_as_long_as_it_does():
-    form, usual = StandardForm(), np.where(np.arange(2048) % 10, -1.0, 1.0)
+    # The rewards that stand out cancel, so values stay near 0.
+    form, usual = StandardForm(), np.tile([1.0, -3.0, *[-1.0] * 14], 128)
     assert fed(form, np.full(2048, -1)) == 0
     assert fed(form, usual) == fed(form, np.append(usual, [-1e4, 1e4])) == 2
     assert form(np.array([9999.0]), np.array([False]), 0.99) == 5000
-    assert fed(form, np.append(usual, [9999] * 3)) == 1e4
+    assert 1e3 <= fed(form, np.append(usual, [9999] * 3)) <= 1e4
     assert [fed(form, usual) for _ in range(10)][-1] == 2
-    assert [fed(form, np.full(2048, -1)) for _ in range(20)][-1] == 2
+    assert [fed(form, np.full(2048, -1)) for _ in range(20)][-1] == pytest.approx(0.2)
+
+
+def values_under(form, rewards, ends):
+    """The discounted returns from each step on, in the form's units, once it has seen the steps."""
+    for part in np.split(np.arange(len(rewards)), len(rewards) // 2048):
+        form.update(rewards[part], ends[part], 0.99)
+    return discounted_sums(form(rewards, ends, 0.99), 0.99 * ~ends)
+
+
+@pytest.mark.parametrize("successes", [0.2, 0.9])
+@pytest.mark.parametrize("length", [32, 512])
+def test_the_values_of_a_goal_have_a_size_of_about_one_however_rare_it_is(successes, length):
+    ends = np.arange(2**18) % length == length - 1
+    rewards = 7.0 * ends * (np.random.default_rng(0).random(2**18) < successes)
+    assert np.mean(values_under(StandardForm(), rewards, ends) ** 2) ** 0.5 == pytest.approx(1, rel=0.2)
+
+
+def test_a_goal_that_is_hardly_ever_reached_is_worth_ten():
+    rewards, form = 7.0 * (np.arange(2**18) % 2**15 == 0), StandardForm()
+    values_under(form, rewards, np.zeros(2**18, bool))
+    assert form(np.array([7.0]), np.array([False]), 0.99) == pytest.approx(10)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.45])
+def test_rewards_that_come_in_fewer_than_half_of_the_steps_do_not_add_up_to_large_values(share):
+    rewards = 1.0 * (np.arange(2**17) % 200 >= 200 * (1 - share))
+    assert values_under(StandardForm(), rewards, np.zeros(2**17, bool)).mean() == pytest.approx(2, rel=0.05)
 
 
 def trained_on(model, *callbacks, steps=512):
@@ -56,11 +85,10 @@ def trained_on(model, *callbacks, steps=512):
 
 
 @pytest.mark.parametrize("algorithm", ON_POLICY)
-def test_rewards_that_are_in_the_form_already_give_sb3s_own_advantages(algorithm):
-    def env():
-        return Decoy(2, coin=1.0)
-
-    plain, ours = (trained_on(learner(env, algorithm), *each, steps=1) for each in ([], [BonusCallback()]))
+def test_the_advantages_are_those_that_sb3_computes_from_rewards_in_the_form(algorithm):
+    ours = trained_on(learner(lambda: Decoy(2, coin=1.0), algorithm), callback := BonusCallback(), steps=1)
+    size = callback._feed._coach.form.size(0.99)
+    plain = trained_on(learner(lambda: Decoy(2, coin=1.0, scale=1 / size), algorithm), steps=1)
     np.testing.assert_allclose(ours, plain, atol=1e-5)
 
 

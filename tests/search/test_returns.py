@@ -89,3 +89,50 @@ def test_a_searcher_that_plays_as_the_learner_does_is_seldom_unmatched():
         unmatched.append(standings.is_unmatched(rng.exponential(size=32)))
     # The best of all 544 is as likely to be any one of them.
     assert np.mean(unmatched) == pytest.approx(32 / 544, abs=0.03)
+
+
+def after_turns(turns):
+    standings = Standings()
+    for returns in turns:
+        standings.note_returns(np.asarray(returns, float), 2048, is_learners=True, is_scouts=False)
+        standings.note_turn()
+    return standings
+
+
+@pytest.mark.parametrize("start", [0.0, 0.5])
+def test_returns_that_stay_exactly_the_same_show_a_stall(start):
+    assert after_turns([np.full(16, start), *np.full((40, 16), 0.5)]).promise < 0.01
+
+
+def test_noisy_returns_take_many_episodes_to_show_a_stall():
+    rng = np.random.default_rng(0)
+    few, many = (
+        np.mean([after_turns(rng.normal(10, 2, (16, episodes))).promise for _ in range(100)]) for episodes in (2, 256)
+    )
+    assert few == pytest.approx(0.5, abs=0.1)
+    # A fiftieth of the range below the mean is 1.5 standard errors of a difference, so this is Phi(-1.5 / sqrt(2)).
+    assert many == pytest.approx(0.15, abs=0.05)
+
+
+def test_a_learner_that_succeeds_in_two_episodes_of_five_is_not_stuck_low_and_each_success_is_a_record():
+    standings = after_turns([[0, 1, 0, 1, 0]] * 40)
+    assert not standings.is_improving and not standings.is_stuck_low
+    assert 0 < standings.record_level < 1
+    assert after_turns([[0, 1, 0, 0, 0]] * 40).is_stuck_low
+
+
+@pytest.mark.parametrize(("successes", "parts"), [(1, False), (7, True)])
+def test_a_learner_that_mostly_fails_follows_for_longer_than_a_few_turns(successes, parts):
+    standings = after_turns([np.arange(10) < successes] * 10)
+    standings.follow(np.tile(np.arange(10) < successes + 1, 2).astype(float))
+    for _ in range(12):
+        standings.note_returns(1.0 * (np.arange(10) < successes + 1), 2048, is_learners=True, is_scouts=True)
+        standings.note_turn()
+    assert standings.should_part() == parts
+
+
+def test_returns_that_are_higher_but_spread_out_are_undecided_until_there_are_more():
+    standings, shown = after_turns([[18, 20, 22, 20]] * 8), np.array([30.0] * 5 + [600.0] * 3)
+    assert standings.is_undecided(shown) and not standings.is_find(shown)
+    assert standings.is_find(np.tile(shown, 3)) and not standings.is_undecided(np.tile(shown, 3))
+    assert not standings.is_undecided(np.array([18.0, 20, 22, 20]))

@@ -36,7 +36,7 @@ def test_the_whole_search_survives_a_save_by_plain_sb3(tmp_path):
     before, after = (carried_state(each)["search"] for each in (model, loaded))
     # The archive has drawn routes for the new envs.
     np.testing.assert_equal(after | {"_archive": after["_archive"] | {"_rng": before["_archive"]["_rng"]}}, before)
-    assert pickle.loads(pickle.dumps(model.explore_state))["format_version"] == 5
+    assert pickle.loads(pickle.dumps(model.explore_state))["format_version"] == 6
 
 
 @pytest.mark.learning

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_explore.state.formats.format_5 import UNKNOWN_RARITY
 from sb3_explore.state.formats.names import RENAMED
 
 _ADJACENCY = ("centring", "shrinkage", "repulsion", "huber_delta", "huber_power")
@@ -68,4 +69,4 @@ def _standard_form(stored: dict[str, Any]) -> dict[str, Any]:
     """The units in which an on-policy learner's critic has learnt. They hold until new rewards call for others."""
     first = np.full(min(len(stored["_first_rewards"]), 2048), stored["usual"])
     extremes = [[np.repeat(ends[np.isfinite(ends)], 4) for ends in stored["_ranges"]]]
-    return {"usual": stored["usual"], "_first": first, "_extremes": extremes}
+    return {"usual": stored["usual"], "_first": first, "_extremes": extremes} | UNKNOWN_RARITY

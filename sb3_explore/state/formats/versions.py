@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sb3_explore.state.formats import format_1, format_2, format_4
+from sb3_explore.state.formats import format_1, format_2, format_4, format_5
 from sb3_explore.state.snapshots import check_keys
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 _KEYS_1 = ("format_version", "name", "spaces", "steps", "kwargs", "bonus", "scaling", "bandit", "queue")
 _ADDED_IN_2: dict[str, Any] = {
     "options": {},
@@ -44,6 +44,8 @@ def checked(state: Any, make_bonus: Any) -> dict[str, Any]:
     check_keys(f"format {FORMAT_VERSION}", state, {*_KEYS_1, *_ADDED_IN_2, "search"} - {"task"})
     if state["format_version"] <= 4:
         state = format_4.attachment(state)
+    if state["format_version"] <= 5:
+        state = format_5.attachment(state)
     return state | {"format_version": FORMAT_VERSION}
 
 
