@@ -16,6 +16,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList, Check
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 
 from sb3_explore import BonusCallback
+from sb3_explore.search.players import Turn
 from tests.search.tasks import ON_POLICY, Decoy, learner, succeeds
 from tests.toys import Counter, RandomEnv, logged, same_weights
 
@@ -253,6 +254,17 @@ def test_the_share_of_the_searchers_shrinks_where_they_find_nothing():
         model.learn(steps, callback, reset_num_timesteps=False)
         shares.append(logs["explore/scout_share"] + logs["explore/archive_share"])
     assert shares[1] < min(shares[0], 0.25)
+
+
+@pytest.mark.parametrize(
+    ("returns", "is_over"),
+    [([0] * 8, True), ([9] * 8, True), ([0] * 5 + [9] * 3, False), ([0] * 20 + [9] * 4, True)],
+    ids=["worse", "better", "unclear", "unclear for long"],
+)
+def test_a_proof_goes_on_while_it_is_unclear(returns, is_over):
+    learner().learn(512, callback := BonusCallback())
+    turn = Turn("scout", is_proof=True, steps=512, episodes=len(returns), returns=np.array(returns, float))
+    assert callback._feed._is_over(turn) == is_over
 
 
 @pytest.mark.parametrize("when", ["step", "end"])
