@@ -115,7 +115,8 @@ def parse_yaml(source: str | bytes, where: str) -> Any:
 
 def line_of(path: str | os.PathLike[str], error: SettingError) -> int | None:
     """The first line of a file that gives this key this value."""
-    scalars = [token for token in yaml.scan(Path(path).read_bytes()) if isinstance(token, yaml.ScalarToken)]
+    tokens = yaml.scan(Path(path).read_bytes())
+    scalars: list[Any] = [token for token in tokens if isinstance(token, yaml.ScalarToken)]
     lines = (b.start_mark.line + 1 for a, b in pairwise(scalars) if (a.value, b.value) == (error.key, error.value))
     return next(lines, None)
 
