@@ -28,11 +28,12 @@ class Guests(BaseCallback):
         self._options = {name: learn[name] for name in ("use_masking",) if name in learn}
         self._rollouts = 0
 
-    def play(self, policy: Any, trains: bool, mirrors: bool, is_cut_short: bool) -> bool:
+    def play(self, policy: Any, trains: bool, mirrors: bool, is_cut_short: bool, pace: float = 1.0) -> bool:
         """Collect one rollout, from the start of one of the host's. Returns False if it was stopped before its end.
 
         :param mirrors: The policy is a copy of the host's, which is to end up as if it had made the update itself.
         :param is_cut_short: Stop the rollout with one step to go.
+        :param pace: A factor on the learning rate.
         """
         host = self._host
         self._stop_at = host.num_timesteps + (host.n_steps - 1) * host.n_envs if is_cut_short else np.inf
@@ -42,6 +43,7 @@ class Guests(BaseCallback):
             if callable(value) and callable(getattr(type(host), name, None)):
                 delattr(guest, name)  # a method that was replaced on the host would act on the host
         guest.policy, guest.ep_info_buffer, guest.ep_success_buffer = policy, deque(maxlen=0), deque(maxlen=0)
+        guest.lr_schedule = lambda progress: pace * host.lr_schedule(progress)
         guest._logger = host.logger if mirrors else Logger(None, [])
         if not guest.collect_rollouts(host.env, self, host.rollout_buffer, host.n_steps, **self._options):
             move_past_step(host, self.locals)

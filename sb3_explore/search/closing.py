@@ -1,5 +1,6 @@
 """The policy with which a run ends: one that works deterministically, and is not below the best that was measured."""
 
+from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
@@ -31,7 +32,8 @@ class Closing(Loan):
     """Keeps the learner's best weights, and checks its deterministic play shortly before ``learn`` ends.
 
     Sampled actions can hide that the likeliest one walks into a wall, or turns back and forth. So a copy of the policy
-    is taught the learner's own episodes without their loops, and is checked in turn.
+    is taught the learner's own episodes without their loops, and is checked in turn. Where every episode has new
+    observations, that teaches little, so the copy is *drilled* first: it trains on with a cost on loops.
     """
 
     saved = (
@@ -42,6 +44,7 @@ class Closing(Loan):
         "_sampled_returns",
         "_checked_at",
         "_replaces",
+        "drilled_steps",
     )
 
     def __init__(self, standings: Standings, coach: Coach) -> None:
@@ -53,6 +56,8 @@ class Closing(Loan):
         self.has_timeouts = False
         #: The policy that is to be checked next, if any.
         self.candidate: Any = None
+        #: Whether it is drilled first, and the steps of all drills so far.
+        self.is_drilling, self.drilled_steps = False, 0
         self.forget_best()
         # The weights that did best in the last check, their returns, the learner's sampled ones, and when that was.
         self._checked: Weights | None = None
@@ -74,15 +79,22 @@ class Closing(Loan):
         """The turns until a check should begin, or infinity if this call of ``learn`` cannot afford one.
 
         :param turn: The steps of one check.
-        :param spent: Those of all checks so far, and ``steps`` those of the whole run.
+        :param spent: Those of all checks and drills so far, and ``steps`` those of the whole run.
         """
+        spent -= self.drilled_steps
         if turn > steps_left or turn > _AFFORDABLE * (steps + steps_left) or spent > _SPENT * steps:
             return np.inf
         return steps_left / turn - _TURNS
 
-    def begin(self, policy: Any) -> None:
+    @property
+    def needs_drill(self) -> bool:
+        """Whether the learner's episodes have loops, and a further one would have an observation that they have not."""
+        return len(self.episodes) >= FEWEST and self._may_stick(self.episodes) and self.episodes.unseen >= 1
+
+    def begin(self, policy: Any, drills: bool) -> None:
         """Make the learner's policy the candidate, or first its best weights if it has fallen below them."""
         self.candidate, self._checked, self._mended = copy_of(policy), None, 0.0
+        self._drills, self.is_drilling = drills, False
         self._tries_best = self._has_tried_best = self._has_fallen
         self._is_gently_mended = False
         if self._tries_best:
@@ -93,7 +105,7 @@ class Closing(Loan):
         sampled = self._standings.present(len(returns))
         if self._tries_best and gap(returns, sampled) <= 1:
             self.forget_best()
-            return self.begin(policy)
+            return self.begin(policy, self._drills)
         # A gentle mend seldom does harm, and its gain is often too small for one check to show.
         margin, self._is_gently_mended = -1 if self._is_gently_mended else 1, False
         if self._checked is None or gap(returns, self._checked_returns) > margin:
@@ -104,6 +116,12 @@ class Closing(Loan):
             give_weights(self.candidate, self.best)
             self._has_tried_best = True
         elif not self._mend(returns, gap(returns, sampled) < -1):
+            self.candidate = None
+
+    def end_drill(self, returns: np.ndarray) -> None:
+        """Take in the candidate's sampled returns. It is dropped if they have fallen, since loops may be of use."""
+        late, self.is_drilling = returns[len(returns) // 2 :], False
+        if self._standings.is_above(self._standings.present(len(late)), late):
             self.candidate = None
 
     def finish(self, policy: Any, steps: int, turn: int) -> None:
@@ -133,17 +151,21 @@ class Closing(Loan):
 
         A check has too few episodes to show a loop that occurs in one start of ten, so the gentle mend needs no gap.
         """
+        if self._drills:
+            self._drills, self._is_gently_mended, self.is_drilling = False, True, True
+            return True
         good = self._good_episodes(returns)
-        direct = list(map(without_loops, good))
-        has_loops = any(len(short.rewards) < len(long.rewards) for short, long in zip(direct, good, strict=True))
-        if has_loops and self.has_timeouts and not (self._mended or self._tries_best):
+        if not (self._mended or self._tries_best) and self._may_stick(good):
             self._mended, self._is_gently_mended = _GENTLE, True
         elif good and is_below_sampled and self._mended < _THOROUGH:
             self._mended = _THOROUGH
         else:
             return False
-        clone(self.candidate, self._coach.lessons(direct), _MEND_STEPS, self._mended)
+        clone(self.candidate, self._coach.lessons(map(without_loops, good)), _MEND_STEPS, self._mended)
         return True
+
+    def _may_stick(self, episodes: Iterable[Steps]) -> bool:
+        return self.has_timeouts and any(len(without_loops(each).rewards) < len(each.rewards) for each in episodes)
 
     def _good_episodes(self, returns: np.ndarray) -> list[Steps]:
         """The best, and all above the lowest of the candidate's returns or above their own lowest tenth."""

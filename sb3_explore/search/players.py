@@ -8,15 +8,17 @@ import numpy as np
 
 from sb3_explore.integration.guest import Guests, OwnEpisodes
 from sb3_explore.integration.policies import StandIn, chooses_freely, copy_of, give_weights, weights_of
-from sb3_explore.integration.rollout import Rollout
+from sb3_explore.integration.rollout import Rollout, add_to_rollout
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.search.archive import Archive, can_draw_from
 from sb3_explore.search.closing import Closing
+from sb3_explore.search.drill import Drill
 from sb3_explore.search.feed import CoachedFeed
 from sb3_explore.search.pilot import Pilot, suits_pilot
 from sb3_explore.search.records import Shelf, Steps
+from sb3_explore.search.scoring import Scores
 from sb3_explore.search.shares import ARCHIVE, CHECK, LEARNER, PILOT, PLAYERS, SCOUT, TEACHERS, Shares
 from sb3_explore.state.snapshots import Names
 
@@ -76,6 +78,8 @@ class Players(CoachedFeed):
         self._turn, self._planned_at = Turn(LEARNER), -np.inf
         #: Whether the learner's episodes are gathered, for the check that is to come.
         self._gathers = False
+        #: In such a turn the candidate of a check samples its actions, and trains.
+        self._drill: Drill | None = None
 
     @property
     def explores(self) -> bool:
@@ -126,8 +130,11 @@ class Players(CoachedFeed):
         self._archive.note_batch(batch, self._turn.player == ARCHIVE)
 
     def after_rollout(self, collected: Collected) -> None:
-        rollout = self._read()
-        if self._turn.player in (LEARNER, SCOUT):
+        rollout, scores = self._read()
+        if self._drill is not None:
+            self._coach.pay_task(rollout, self._closing.candidate)
+            add_to_rollout(self._model.rollout_buffer, -self._drill.costs(rollout, scores))
+        elif self._turn.player in (LEARNER, SCOUT):
             self._coach.pay_task(rollout, self._model.policy if self._turn.player == LEARNER else self._scout)
         if self.explores:
             # Until weights that were given to the scout have played an episode, the bonus must not undo them.
@@ -144,10 +151,11 @@ class Players(CoachedFeed):
             figures["extrinsic_return"] = sum(episode["r"] for episode in monitored) / len(monitored)
         return super().logs() | figures
 
-    def _begin(self, turn: Turn) -> None:
+    def _begin(self, turn: Turn, drill: Drill | None = None) -> None:
         player, was_learners, self._turn = self._turn.player, self.is_learners, turn
-        if turn.player != player and not (was_learners and self.is_learners):
+        if self._drill or (turn.player != player and not (was_learners and self.is_learners)):
             self._scorer.change_player()
+        self._drill = drill
         if turn.player == ARCHIVE:
             self._shown.clear()
         if turn.player in TEACHERS and player != turn.player:
@@ -170,6 +178,8 @@ class Players(CoachedFeed):
         :param is_cut_short: Stop it one step before its end.
         """
         player, follows = self._turn.player, self.is_learners
+        if self._drill is not None:
+            return self._guests.play(self._closing.candidate, True, False, is_cut_short, self._drill.pace)
         if player == ARCHIVE and (not self._turn.steps or self._shares.total >= self._planned_at + _PLAN_EVERY):
             self._archive.plan(self._coach.gamma)
             self._planned_at = self._shares.total
@@ -190,14 +200,14 @@ class Players(CoachedFeed):
         showing = 1.0 if is_proof else _SHOWING * self._coach.has_signal
         return self._archive.act(self._steps.recorder.observations, starts, masks, showing)
 
-    def _read(self) -> Rollout:
+    def _read(self) -> tuple[Rollout, Scores]:
         """Take in the steps of the present player's rollout."""
         turn, standings, (rollout, scores) = self._turn, self._standings, self._score()
         if scores.voids_earlier:
             self._closing.forget_best()
         self._closing.has_timeouts |= bool((scores.ends & ~rollout.terminated).any())
         records = scores.ends & (scores.totals > standings.record_level)
-        shelved = scores.tagged & (turn.player == ARCHIVE or (self.is_learners and self._gathers))
+        shelved = scores.tagged & (turn.player == ARCHIVE or (self.is_learners and self._gathers) or bool(self._drill))
         wanted, gamma = records | shelved | (turn.player == PILOT), self._coach.gamma
         for step, env, episode in self._cutter.cut(Steps(*rollout[:5]), scores.ends, wanted):
             if turn.player == PILOT:
@@ -216,8 +226,9 @@ class Players(CoachedFeed):
         if turn.player == PILOT:
             standings.pilot.add(scores.tagged_returns, scores.ends.size)
             self._pilot.learn()
+        self._closing.drilled_steps += scores.ends.size * (self._drill is not None)
         self._own_episodes.show()
-        return rollout
+        return rollout, scores
 
     @property
     def _stored_turn(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from sb3_explore.integration.guest import move_past_step
 from sb3_explore.integration.policies import Weights, freeze_alike, give_weights, weights_of
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
+from sb3_explore.search import drill
 from sb3_explore.search.imitation import clone
 from sb3_explore.search.players import Players, Turn
 from sb3_explore.search.records import without_loops
@@ -48,6 +49,8 @@ class Turns(Players):
         super().start(learn, steps, continues)
         self._is_busy = self._is_closing = self._must_stop = False
         self._is_piece, self._is_one_rollout = self._shares.total > 0, self._steps_left <= self._rollout_size
+        # The steps that a drill would have. There are none once it has been decided on.
+        self._drill_steps = drill.SHARE * self._steps_left
 
     def before_rollout(self) -> None:
         """The learner is about to collect a rollout. First let the others play, for as long as it is their turn."""
@@ -56,7 +59,7 @@ class Turns(Players):
         self._is_busy = True
         while not self._must_stop:
             if self._is_over(self._turn):
-                self._begin(self._after(self._turn))
+                self._begin(self._after(self._turn), self._due_drill())
             is_last = self._steps_left <= self._rollout_size
             if self._turn.player != LEARNER and is_last and not self._lends_last_rollout:
                 self._settle(self._turn)
@@ -97,6 +100,8 @@ class Turns(Players):
             self._closing.finish(self._model.policy, self._shares.total, self._longest_turn)
 
     def _is_over(self, turn: Turn) -> bool:
+        if self._drill is not None:
+            return self._drill.is_over
         if turn.episodes < (least := max(FEWEST, self._model.n_envs)) or turn.steps < SHORTEST_TURN:
             return False
         may_go_on = turn.is_proof and turn.episodes < _LONGEST_PROOF * least and self._turns_until_check > 1
@@ -112,10 +117,12 @@ class Turns(Players):
         """Draw the consequences of a whole turn, and choose the next."""
         if len(turn.returns):
             self._last_returns[turn.player] = float(turn.returns.mean())
-        if not turn.is_proof:
+        if not (turn.is_proof or self._drill):
             self._turn_lengths[turn.player] = turn.steps
         due, urgent = self._settle(turn), None
-        if turn.player == CHECK:
+        if self._drill is not None:
+            self._closing.end_drill(turn.returns)
+        elif turn.player == CHECK:
             self._closing.judge(self._model.policy, turn.returns, self._shares.total)
         elif turn.player in TEACHERS:
             urgent = self._after_teacher(turn)
@@ -176,9 +183,8 @@ class Turns(Players):
             standings.follow()
             due, self._before_following = SCOUT, weights_of(policy)
             give_weights(policy, self._scout)
-        if not self._is_closing and closing.candidate is None and self._turns_until_check <= 0:
-            self._is_closing = True
-            closing.begin(policy)
+        if not self._is_closing and closing.candidate is None:
+            self._close_if_due()
         if closing.candidate is not None:
             return Turn(CHECK)
         if self._is_closing:
@@ -189,6 +195,21 @@ class Turns(Players):
             standings.scout.restart()
             self._coach.records.clear()
         return Turn(due)
+
+    def _close_if_due(self) -> None:
+        """Begin the last checks, early enough for a drill if the learner needs one."""
+        turns_left, drills = self._turns_until_check, False
+        if turns_left <= self._drill_steps / max(1, self._longest_turn):
+            self._drill_steps, drills = 0, turns_left >= 1 and self._closing.needs_drill
+        if drills or turns_left <= 0:
+            self._is_closing = True
+            self._closing.begin(self._model.policy, drills)
+
+    def _due_drill(self) -> drill.Drill | None:
+        """A drill takes the rest of the call, but for the time to check its result."""
+        if self._closing.candidate is None or not self._closing.is_drilling:
+            return None
+        return drill.Drill(self._model.n_envs, self._steps_left - 3 * self._longest_turn - self._rollout_size)
 
     def _proof(self, retries_best: bool = False) -> Turn:
         self._standings.scout.restart()
