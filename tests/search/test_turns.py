@@ -248,13 +248,14 @@ def test_a_policy_that_never_fails_is_not_taken_for_one_with_nothing_to_lose(is_
 
 
 def test_the_share_of_the_searchers_shrinks_where_they_find_nothing():
-    model, callback, shares = learner(lambda: Decoy(2, coin=2.0), n_epochs=1), BonusCallback(), []
-    for steps in (2 * STEPS, 4 * STEPS):
+    model, callback, taken = learner(lambda: Decoy(2, coin=2.0), n_epochs=1), BonusCallback(), []
+    for steps in (STEPS, 2 * STEPS, 4 * STEPS):
         logs = logged(model)
         model.learn(steps, callback, reset_num_timesteps=False)
-        assert not callback._feed._standings.is_improving  # until then, the learner's claim keeps the share down
-        shares.append(logs["explore/scout_share"] + logs["explore/archive_share"])
-    assert shares[1] < min(shares[0], 0.25)
+        taken.append((logs["explore/scout_share"] + logs["explore/archive_share"]) * model.num_timesteps)
+    # In the first call the learner is still improving, which keeps the share down.
+    earlier, later = np.diff(taken) / (2 * STEPS, 4 * STEPS)
+    assert 0 < later < 0.8 * earlier < 0.2
 
 
 @pytest.mark.parametrize(
