@@ -28,6 +28,8 @@ class StandardForm(Stateful):
     def __init__(self) -> None:
         #: The median of the first rewards, or a part of it if episodes terminate.
         self.usual = 0.0
+        #: The length at which episodes are cut off, once that has happened.
+        self.time_limit = np.inf
         self._first, self._first_ends = np.zeros(0), 0
         # For each block, the rewards furthest from the usual one: of steps that go on, and of terminations.
         self._extremes: list[list[np.ndarray]] = [[np.zeros(0), np.zeros(0)]]
@@ -62,7 +64,8 @@ class StandardForm(Stateful):
         # A critic's own noise drowns values that are far under 1, as those of rare rewards would be.
         spread = self._root_mean_square * self._horizon(gamma**2) ** 0.5
         # Frequent rewards add up, and a critic with large values takes the gradient from the policy.
-        mean_value = abs(self._shifted.mean) * self._horizon(gamma)
+        # As in VecNormalize, they add up over one episode at most. Otherwise a short one's would become too faint.
+        mean_value = abs(self._shifted.mean) * min(self._horizon(gamma), self.time_limit)
         return float(max(np.clip(spread, largest / _LARGEST_REWARD, largest), mean_value / _MEAN_VALUE))
 
     def __call__(self, rewards: np.ndarray, terminated: np.ndarray, gamma: float) -> np.ndarray:

@@ -83,6 +83,8 @@ class CoachedFeed(Feed):
         rollout = self._reader.take()
         scores = self._scorer.score(rollout.rewards)
         self._longest = self._scorer.longest
+        if self._longest and (scores.ends & ~rollout.terminated).any():
+            self._coach.form.time_limit = self._longest
         if scores.voids_earlier:
             self._standings.forget()
         self._coach.form.update(rollout.rewards.ravel(), rollout.terminated.ravel(), self._coach.gamma)

@@ -76,6 +76,18 @@ def test_rewards_that_come_in_fewer_than_half_of_the_steps_do_not_add_up_to_larg
     assert values_under(StandardForm(), rewards, np.zeros(2**17, bool)).mean() == pytest.approx(2, rel=0.05)
 
 
+class Paying(Counter):
+    def step(self, action):
+        self.reward = int(action)
+        return super().step(action)
+
+
+def test_frequent_rewards_add_up_over_no_more_than_the_time_limit():
+    learner(Paying).learn(512, callback := BonusCallback())
+    # Half of the steps differ by 1 from the usual reward, so the five of an episode add up to 2.5, which is to be 2.
+    assert callback._feed._coach.form.size(0.99) == pytest.approx(1.25, rel=0.1)
+
+
 def trained_on(model, *callbacks, steps=512):
     """The rewards and advantages of the learner's last update."""
     seen = []
