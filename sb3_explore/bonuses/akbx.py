@@ -112,7 +112,7 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
         if not (self.use_actions and self._batch.size):
             return self._novelty(batch.next_observations)
         with th.no_grad():
-            estimates, targets = self._regression(batch)
+            estimates, targets = self._action_regression(batch)
         return self._bonus(estimates.cpu().numpy(), targets)
 
     @property
@@ -132,7 +132,8 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
             return np.ones(batch_size(observations))
         if self.use_actions:
             return super()._novelty(observations)
-        features, outputs = self._features_and_output("predictor", observations)
+        inputs, features = self._inputs_and_features(observations)
+        outputs = self._networks["predictor"](inputs)
         return self._bonus(outputs.cpu().numpy()[:, 0], self._targets(features.cpu().numpy()))
 
     def _bonus(self, estimates: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -149,16 +150,20 @@ class AKBX(AdjacencySettings, EmbeddingBonus):
         for step in range(steps):
             if step % redraw_every == 0:
                 self._draw_batch()
-            predictions, targets = self._regression(self._trainer.minibatch(recent))
+            predictions, targets = self._regression(recent)
             loss = nn.functional.mse_loss(predictions, predictions.new_tensor(targets))
             self._trainer.descend("regression_loss", [loss])
         if not (self._merges and steps):
             self._draw_batch()
 
-    def _regression(self, batch: Transitions) -> tuple[th.Tensor, np.ndarray]:
-        """g and its target, for each transition."""
-        if not self.use_actions:
-            return self._estimates(batch.next_observations), self._state_targets(batch.next_observations)
+    def _regression(self, recent: Transitions | None) -> tuple[th.Tensor, np.ndarray]:
+        """g and its target, for each row of a new minibatch."""
+        if self.use_actions:
+            return self._action_regression(self._trainer.minibatch(recent))
+        states = self._trainer.states(recent)
+        return self._estimates(states), self._state_targets(states)
+
+    def _action_regression(self, batch: Transitions) -> tuple[th.Tensor, np.ndarray]:
         states = self._networks["predictor"](self._inputs(batch.observations))
         estimates = self._networks["head"](th.cat([states, self._actions(batch)], dim=1))[:, 0]
         return estimates, self._targets(self._pairs(self.embed(batch.observations), batch))

@@ -117,13 +117,13 @@ class EmbeddingBonus(TrainingSettings, Bonus):
     def _encoder(self, output_size: int) -> Encoder:
         return Encoder(self._inputs, self.net_arch, output_size)
 
-    def _features_and_output(self, network: str, observations: Observations) -> tuple[th.Tensor, th.Tensor]:
-        """The features, and the output of one of the bonus's own encoders, with the inputs prepared once."""
+    def _inputs_and_features(self, observations: Observations) -> tuple[list[th.Tensor], th.Tensor]:
+        """What the bonus's own encoders read, and the features, with the observations prepared once for both."""
         inputs, representation = self._inputs(observations), self.representation
         shares_inputs = type(representation).features is RandomNetwork.features
         with th.no_grad():
             features = representation.encoder(inputs) if shares_inputs else representation._tensor(observations)
-        return features, self._networks[network](inputs)
+        return inputs, features
 
     def _actions(self, batch: Transitions) -> th.Tensor:
         return th.from_numpy(encode_actions(self.action_space, batch.actions)).to(self.device)

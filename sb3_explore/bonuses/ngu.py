@@ -9,7 +9,7 @@ from torch import nn
 
 from sb3_explore.bonuses.episodes import Episode, EpisodicBonus, PointMemory
 from sb3_explore.bonuses.rnd import RND
-from sb3_explore.observations.batches import Observations, once_per_state, take
+from sb3_explore.observations.batches import Observations, take
 from sb3_explore.observations.distances import smallest
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.state.moments import RecentMoments
@@ -91,10 +91,9 @@ class NGU(RND, EpisodicBonus):
         target = self._encoder(self.embedding_dim).requires_grad_(False)
         return {"target": target, "predictor": self._encoder(self.embedding_dim)}
 
-    @once_per_state
-    def _errors(self, observations: Observations) -> th.Tensor:
+    def _inputs_and_targets(self, observations: Observations) -> tuple[list[th.Tensor], th.Tensor]:
         inputs = self._inputs(observations)
-        return (self._networks["predictor"](inputs) - self._networks["target"](inputs)).square().sum(dim=1)
+        return inputs, self._networks["target"](inputs)
 
     def _normalised(self, distances: np.ndarray) -> np.ndarray:
         """Each row over the running mean of all neighbours' distances, its own included."""

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch as th
 from torch import nn
 
 from sb3_explore.bonuses.embedding import EmbeddingBonus
-from sb3_explore.observations.batches import Observations, once_per_state
-from sb3_explore.observations.transitions import Transitions
+from sb3_explore.observations.batches import Observations, once_per_state, take
+from sb3_explore.observations.transitions import Transitions, part_rows
+from sb3_explore.representations.networks import Encoder
 from sb3_explore.state.settings import Flag, Layers, Natural, Positive, Size
 from sb3_explore.state.snapshots import Names
+
+# Up to this many inputs, a gradient step's time is mostly overhead, so several steps are prepared at once.
+_NARROW, _STEPS_AT_ONCE = 64, 16
 
 
 @dataclass(kw_only=True, eq=False)
@@ -42,20 +46,34 @@ class RND(EmbeddingBonus):
     def _whitens(self) -> bool:
         return self.whiten
 
+    def _inputs_and_targets(self, observations: Observations) -> tuple[list[th.Tensor], th.Tensor]:
+        return self._inputs_and_features(observations)
+
     @once_per_state
     def _errors(self, observations: Observations) -> th.Tensor:
-        targets, predictions = self._features_and_output("predictor", observations)
-        return (predictions - targets).square().sum(dim=1)
+        inputs, targets = self._inputs_and_targets(observations)
+        return (self._networks["predictor"](inputs) - targets).square().sum(dim=1)
 
     def _train(self, steps: int, recent: Transitions | None) -> None:
-        for _ in range(steps):
-            self._trainer.descend("loss", self._loss_terms(self._trainer.minibatch(recent)))
+        if self.representation.learns or any(self._inputs.image_shapes) or self._inputs.vector_width > _NARROW:
+            for _ in range(steps):
+                self._trainer.descend("loss", self._loss_terms(recent))
+        else:
+            for done in range(0, steps, _STEPS_AT_ONCE):
+                self._regress(min(steps - done, _STEPS_AT_ONCE), recent)
 
-    def _loss_terms(self, batch: Transitions) -> Iterator[th.Tensor]:
-        for part in batch.parts():
-            yield self._errors(part.next_observations).sum() / len(batch)
+    def _loss_terms(self, recent: Transitions | None) -> Iterator[th.Tensor]:
+        states = self._trainer.states(recent)
+        for rows in part_rows(states):
+            yield self._errors(take(states, rows)).sum() / self.batch_size
         if self.representation.learns:
-            yield self._trainer.representation_loss(batch)
+            yield self._trainer.representation_loss(self._trainer.minibatch(recent))
+
+    def _regress(self, steps: int, recent: Transitions | None) -> None:
+        parts, targets = self._inputs_and_targets(self._trainer.states(recent, steps))
+        inputs, predictor = th.cat(parts, dim=1), cast(Encoder, self._networks["predictor"])
+        for step in range(steps):
+            self._trainer.regress("loss", predictor.head, inputs[step::steps], targets[step::steps])
 
     @th.no_grad()
     def _novelty(self, observations: Observations) -> np.ndarray:

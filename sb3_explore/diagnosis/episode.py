@@ -65,6 +65,9 @@ class _Block(NamedTuple):
     start_rows: np.ndarray
     starts: Observations | None
 
+    def without_observations(self) -> "_Block":
+        return self._replace(batch=replace(self.batch, next_observations=None), starts=None)
+
 
 class Backlog:
     """The latest steps, from which an episode that has just ended can be cut."""
@@ -86,10 +89,13 @@ class Backlog:
             block = self._blocks.pop()
             if block.starts is not None:
                 size += sum(array.nbytes for array in leaves((block.batch.next_observations, block.starts)))
-            if size > _MOST_BYTES:
-                block = block._replace(batch=replace(block.batch, next_observations=None), starts=None)
-            kept.appendleft(block)
+            kept.appendleft(block if size <= _MOST_BYTES else block.without_observations())
             rows += len(block.rewards)
+        # An episode's observations are of use only from its start.
+        for index, block in enumerate(list(kept)[:-1]):
+            if block.starts is not None and len(block.start_rows):
+                break
+            kept[index] = block.without_observations()
         self._blocks = kept
 
     def cut(self, last_row: int, length: int, **known: Any) -> Episode | None:

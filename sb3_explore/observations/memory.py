@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_explore.observations.batches import leaves, map_leaves, take
+from sb3_explore.observations.batches import Observations, leaves, map_leaves, take
 from sb3_explore.observations.hashing import hash_rows
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.state.snapshots import Stateful
@@ -80,7 +80,11 @@ class Reservoir(Stateful):
 
     def sample(self, size: int) -> Transitions:
         """Transitions drawn with replacement."""
-        return self[self._rng.integers(len(self), size=size)]
+        return self[self._drawn_rows(size)]
+
+    def sample_states(self, size: int) -> Observations:
+        """The ``next_observations`` of such a sample."""
+        return take(self._rows[2], self._drawn_rows(size))
 
     def subset(self, size: int) -> Transitions:
         """At most ``size`` different transitions: a random choice, but the same one until more are added."""
@@ -95,6 +99,9 @@ class Reservoir(Stateful):
         keys = hash_rows((held.observations, held.actions) if by_action else held.next_observations)
         rows, shares = proportional_sample(keys, size, self._rng)
         return held[rows], shares
+
+    def _drawn_rows(self, size: int) -> np.ndarray:
+        return self._rng.integers(len(self), size=size)
 
     def _slots(self, positions: np.ndarray) -> np.ndarray:
         """Where the transitions at these positions in history go. Those past the capacity are dropped."""
@@ -118,10 +125,10 @@ class TrajectoryReservoir(Reservoir):
     def add(self, batch: Transitions) -> None:
         super().add(batch[np.argsort(np.arange(len(batch)) % self.n_envs, kind="stable")])
 
-    def sample(self, size: int) -> Transitions:
+    def _drawn_rows(self, size: int) -> np.ndarray:
         """Rows that go through the sub-trajectories, step after step, so that neighbouring rows are a random pair."""
         starts = self.length * self._rng.integers(-(-len(self) // self.length), size=-(-size // self.length))
-        return self[(starts + np.arange(self.length)[:, None]).ravel()[:size] % len(self)]
+        return (starts + np.arange(self.length)[:, None]).ravel()[:size] % len(self)
 
     def _slots(self, positions: np.ndarray) -> np.ndarray:
         trajectories, steps = np.divmod(positions, self.length)

@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from sb3_explore.observations.batches import Observations, concatenate, leaves, take
+from sb3_explore.observations.batches import Observations, batch_size, concatenate, leaves, take
 
-# The observations of a part take 8 MiB as floats, unless that would leave it fewer rows than this.
-_PART_VALUES, _LEAST_ROWS = 2**21, 64
+# The observations of a part take 4 MiB as floats, unless that would leave it fewer rows than this.
+_PART_VALUES, _LEAST_ROWS = 2**20, 32
+
+
+def part_rows(observations: Observations) -> list[slice]:
+    """The rows of each part that a network should read at once."""
+    if (size := batch_size(observations)) <= _LEAST_ROWS:
+        return [slice(size)]
+    rows = max(_LEAST_ROWS, _PART_VALUES * size // max(1, sum(each.size for each in leaves(observations))))
+    return [slice(start, start + rows) for start in range(0, size, rows)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +48,8 @@ class Transitions:
 
     def parts(self) -> list["Transitions"]:
         """The batch in pieces that a network can read without much memory. Only large observations make several."""
-        if (size := len(self)) <= _LEAST_ROWS:
-            return [self]
-        rows = max(_LEAST_ROWS, _PART_VALUES * size // max(1, sum(each.size for each in leaves(self.observations))))
-        return [self] if size <= rows else [self[start : start + rows] for start in range(0, size, rows)]
+        rows = part_rows(self.observations)
+        return [self] if len(rows) == 1 else [self[each] for each in rows]
 
     @staticmethod
     def concatenate(batches: Sequence["Transitions"]) -> "Transitions":

@@ -28,6 +28,23 @@ class MLP(nn.Module):
             values = nn.functional.linear(values, weight, bias).relu_()
         return nn.functional.linear(values, *self._weights[-1])
 
+    @th.no_grad()
+    def backpropagate(self, inputs: th.Tensor, targets: th.Tensor) -> float:
+        """Set the gradients of the mean squared distance to the targets, and return that distance.
+
+        With layers as small as a bonus has, autograd's bookkeeping takes longer than these products.
+        """
+        values = [inputs]
+        for weight, bias in self._weights[:-1]:
+            values.append(nn.functional.linear(values[-1], weight, bias).relu_())
+        errors = nn.functional.linear(values[-1], *self._weights[-1]).sub_(targets)
+        loss, errors = th.dot(errors.ravel(), errors.ravel()).item() / len(inputs), errors.mul_(2 / len(inputs))
+        for (weight, bias), below in zip(self._weights[::-1], values[::-1], strict=True):
+            weight.grad, bias.grad = errors.T @ below, errors.sum(dim=0)
+            if below is not inputs:
+                errors = (errors @ weight).mul_(below.sign())
+        return loss
+
 
 class Encoder(nn.Module):
     """Convolutions for each large image of an observation, then a perceptron over all its parts."""

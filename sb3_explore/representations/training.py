@@ -7,10 +7,11 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_explore.observations.batches import concatenate
+from sb3_explore.observations.batches import Observations, concatenate, take
 from sb3_explore.observations.memory import Reservoir, TrajectoryReservoir
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.representations.base import Representation
+from sb3_explore.representations.networks import MLP
 from sb3_explore.state.component import Component
 from sb3_explore.state.settings import Natural, OptionalNatural, Positive, Share, Size
 from sb3_explore.state.snapshots import Stateful
@@ -77,12 +78,15 @@ class Trainer(Stateful):
 
     def minibatch(self, recent: Transitions | None) -> Transitions:
         """A batch from all history, of which a share comes from ``recent`` instead."""
-        whole = self._settings.batch_size
-        size = round(self._settings.recent_share * whole)
-        if recent is None or size == 0:
-            return self.memory.sample(whole)
-        rows = self._rng.integers(len(recent), size=size)
-        return Transitions.concatenate([recent[rows], self.memory.sample(whole - size)])
+        rows, older = self._recent_rows(recent)
+        history = self.memory.sample(older)
+        return history if recent is None else Transitions.concatenate([recent[rows], history])
+
+    def states(self, recent: Transitions | None, batches: int = 1) -> Observations:
+        """The ``next_observations`` of so many such batches, whose rows take turns."""
+        rows, older = self._recent_rows(recent, batches)
+        history = self.memory.sample_states(older)
+        return history if recent is None else concatenate([take(recent.next_observations, rows), history])
 
     def descend(self, name: str, terms: Iterable[th.Tensor]) -> None:
         """One gradient step on the sum of some terms. Each one's graph is freed before the next is asked for."""
@@ -92,6 +96,12 @@ class Trainer(Stateful):
         for term in terms:
             term.backward()
             self.losses[name] += term.item()
+        self._optimizer.step()
+
+    def regress(self, name: str, network: MLP, inputs: th.Tensor, targets: th.Tensor) -> None:
+        """One gradient step on a perceptron's mean squared error, when nothing else learns."""
+        assert self._optimizer is not None
+        self.losses[name] = network.backpropagate(inputs, targets)
         self._optimizer.step()
 
     def train(self, loss: Callable[[Transitions], th.Tensor], steps: int, recent: Transitions | None) -> None:
@@ -106,6 +116,14 @@ class Trainer(Stateful):
     def representation_loss(self, batch: Transitions) -> th.Tensor:
         """The representation's own loss."""
         return self._representation.loss(batch, *self.pair_features(batch))
+
+    def _recent_rows(self, recent: Transitions | None, batches: int = 1) -> tuple[np.ndarray, int]:
+        """The rows that some batches take of the new transitions, and the number that they take from history."""
+        whole = self._settings.batch_size
+        if recent is None:
+            return np.zeros(0, int), batches * whole
+        size = round(self._settings.recent_share * whole)
+        return self._rng.integers(len(recent), size=batches * size), batches * (whole - size)
 
 
 class FeatureStream(Stateful):

@@ -1,5 +1,7 @@
 """Each bonus against a plain transcription of its equation."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch as th
@@ -8,6 +10,7 @@ from gymnasium import spaces
 from sb3_explore.bonuses.akbx import regression_targets
 from sb3_explore.bonuses.ngu import lifelong_multiplier
 from sb3_explore.observations.memory import proportional_sample
+from sb3_explore.representations.networks import MLP
 from tests.toys import attached, path
 
 STATES = np.random.default_rng(0).normal(size=(41, 2)).astype(np.float32)
@@ -53,13 +56,38 @@ def close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=2e-3, atol=1e-6)
 
 
-def test_rnd():
+@pytest.mark.parametrize("narrow", [0, 64], ids=["with autograd", "without"])
+def test_rnd(narrow, monkeypatch):
+    monkeypatch.setattr("sb3_explore.bonuses.rnd._NARROW", narrow)
     bonus = trained("rnd")
     close(bonus.score(EPISODE), rnd_errors(bonus, EPISODE.next_observations))
-    close(sum(bonus._loss_terms(HISTORY)).item(), rnd_errors(bonus, STATES[1:]).mean())
+    batch = copy.deepcopy(bonus.memory).sample(256)
+    expected = rnd_errors(bonus, batch.next_observations).mean()
+    bonus.train(1)
+    close(bonus.diagnostics()["loss"], expected)
+
+
+@pytest.mark.parametrize("net_arch", [(), (16,), (16, 8)])
+def test_a_perceptrons_own_gradients_are_those_of_autograd(net_arch):
+    th.manual_seed(0)
+    perceptron, inputs, targets = MLP(3, net_arch, 5), th.randn(20, 3), th.randn(20, 5)
+    loss = (perceptron(inputs) - targets).square().sum(dim=1).mean()
+    close(perceptron.backpropagate(inputs, targets), loss.item())
+    for weights in perceptron.parameters():
+        close(weights.grad, th.autograd.grad(loss, weights, retain_graph=True)[0])
+
+
+def test_each_of_rnds_steps_has_its_share_of_new_states(monkeypatch):
+    bonus, batches = attached("rnd", recent_share=0.25, gradient_steps=20, update_every=8), []
+    bonus.remember(path(np.zeros((10_000, 2), np.float32)))
+    monkeypatch.setattr(bonus.memory, "add", lambda batch: None)
+    monkeypatch.setattr(MLP, "backpropagate", lambda self, inputs, targets: batches.append(inputs))
+    bonus.update(path(np.ones((9, 2), np.float32)))
+    assert [(len(batch), int((batch[:, 0] > 0).sum())) for batch in batches] == [(256, 64)] * 20
 
 
 def test_rnd_takes_the_same_step_on_a_batch_in_parts(monkeypatch):
+    monkeypatch.setattr("sb3_explore.bonuses.rnd._NARROW", 0)
     whole = trained("rnd")
     monkeypatch.setattr("sb3_explore.observations.transitions._PART_VALUES", 200)
     assert [len(part) for part in whole.memory.sample(256).parts()] == [100, 100, 56]

@@ -15,7 +15,7 @@ from tests.diagnosis.rewarding import Field
 from tests.diagnosis.test_symptoms import run
 from tests.diagnosis.test_watch import idle_ppo, warned
 from tests.search.tasks import Decoy, learner
-from tests.toys import small_off_policy
+from tests.toys import path, small_off_policy
 
 
 def test_a_run_held_by_a_decoy_is_told_so_and_the_advice_frees_it():
@@ -82,3 +82,14 @@ def test_observations_that_are_too_large_to_keep_leave_the_actions(monkeypatch):
     model.learn(3000, callback := BonusCallback(weight=1))
     best = callback.report().best_episode
     assert (best.observations, len(best.actions)) == (None, 3000)
+
+
+def test_an_episode_that_is_too_large_to_keep_frees_its_room_for_the_next(monkeypatch):
+    monkeypatch.setattr(episode, "_MOST_BYTES", 300)
+    backlog, states = episode.Backlog(1), np.arange(200.0)[:, None]
+    for step in range(0, 130, 10):
+        starts = np.flatnonzero([step in (0, 100)])
+        backlog.add(path(states[step : step + 11]), np.zeros(10), starts, longest=step % 100)
+        if step == 90:
+            assert [block.starts is None for block in backlog._blocks] == [True] * 9 + [False]
+    assert backlog.cut(9, 30).observations.ravel().tolist() == list(range(100, 131))
