@@ -18,6 +18,8 @@ _KEPT = 2048
 _PRIZE = 3.0
 # Where nothing says that an ending is a success, its reward must be this multiple of the step's before.
 _JUMP = 1.5
+# Rewards from this share of the largest that has come with an ending are taken for the same one.
+_ALIKE = 0.75
 
 
 class Outcomes(NamedTuple):
@@ -56,7 +58,7 @@ class Ledger:
         #: The number of episodes that said whether they succeeded, and of those that did.
         self.n_reported = self.n_successes = 0
         self._rows: dict[Any, deque[list[float]]] = defaultdict(partial(deque, maxlen=_KEPT))
-        self._ordinary, self._largest_last = np.zeros(0), -np.inf
+        self._ordinary, self._largest_last, self._largest_on_way = np.zeros(0), -np.inf, -np.inf
         self.start_episodes(np.ones(1, bool))
 
     def start_episodes(self, at_start: np.ndarray) -> None:
@@ -75,6 +77,7 @@ class Ledger:
         totals, lengths, is_joined = self._tracker.add(ends, rewards, np.ones(len(ends)), np.zeros(len(ends)))
         self._backlog.add(batch, rewards, np.flatnonzero(lengths == 1), self._longest)
         self._longest = int((lengths * ~ends)[-self._n_envs :].max())
+        self._largest_on_way = float(rewards[~batch.terminated].max(initial=self._largest_on_way))
         if len(self._ordinary) < _KEPT:
             self._ordinary = np.concatenate([self._ordinary, rewards[~batch.terminated]])
         rows = np.flatnonzero(ends & (is_joined == 0))
@@ -106,7 +109,7 @@ class Ledger:
         """By ``is_success``. Without it, the goal is the ending with the largest reward, if that is a prize."""
         if self.n_reported:
             return outcomes.successes > 0
-        is_largest = outcomes.last_rewards >= max(0.75 * self._largest_last, self._least_prize)
+        is_largest = outcomes.last_rewards >= max(_ALIKE * self._largest_last, self._least_prize)
         return (outcomes.terminated > 0) & is_largest
 
     def conflict(self, preferred: Outcomes, player: str) -> Finding | None:
@@ -118,7 +121,7 @@ class Ledger:
         is_paid = self.reached_goal(goals) & (goals.last_rewards >= self._least_prize)
         if not self.n_reported:
             # A runner that falls at full speed earns most in its last step too, but hardly more than in the one before.
-            is_paid &= goals.last_rewards >= _JUMP * goals.previous_rewards
+            is_paid &= (goals.last_rewards >= _JUMP * goals.previous_rewards) & (not self._endings_pay_by_chance)
         # The quickest have paid the fewest costs, and have not lingered in a loop.
         paid = goals.totals[is_paid][np.argsort(goals.lengths[is_paid])[: 1 + is_paid.sum() // 10]]
         fails = ~self.reached_goal(preferred)
@@ -149,6 +152,14 @@ class Ledger:
         return Finding("reward_conflict", message, advice)
 
     @property
+    def _endings_pay_by_chance(self) -> bool:
+        """Whether the endings' largest reward also comes on the way, and with few endings, as a game's points do."""
+        players = [self.of(player) for player in self._rows if player is not None]
+        n_endings = sum(outcomes.terminated.sum() for outcomes in players)
+        n_paid = sum(self.reached_goal(outcomes).sum() for outcomes in players)
+        return bool(self._largest_on_way >= _ALIKE * self._largest_last and n_paid < n_endings / 2)
+
+    @property
     def _least_prize(self) -> float:
         if not len(self._ordinary):
             return np.inf
@@ -163,5 +174,5 @@ class Ledger:
         if terminated:
             self._largest_last = max(self._largest_last, last_reward)
         # Under the key None are those of any player that may have reached the goal.
-        if success > 0 or (np.isnan(success) and terminated and last_reward >= max(0.75 * self._largest_last, 1e-30)):
+        if success > 0 or (np.isnan(success) and terminated and last_reward >= max(_ALIKE * self._largest_last, 1e-30)):
             self._rows[None].append(outcome)

@@ -153,7 +153,8 @@ class Players(CoachedFeed):
 
     def _begin(self, turn: Turn, drill: Drill | None = None) -> None:
         player, was_learners, self._turn = self._turn.player, self.is_learners, turn
-        if self._drill or (turn.player != player and not (was_learners and self.is_learners)):
+        # Each check is of other weights than the last.
+        if turn.player == CHECK or (turn.player != player and not (was_learners and self.is_learners)):
             self._scorer.change_player()
         self._drill = drill
         if turn.player == ARCHIVE:

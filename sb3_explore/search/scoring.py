@@ -30,6 +30,7 @@ class Scorer:
     """Credits an episode to a player only if nobody else had a hand in it.
 
     Short episodes end first, so a return is held back until all the player's episodes that began no later have ended.
+    Returns come in the order in which their episodes began. In that of their ends, the latest would be the longest.
     """
 
     def __init__(self, at_start: np.ndarray, longest: int = 0) -> None:
@@ -70,6 +71,7 @@ class Scorer:
         voids_earlier, self._voids_earlier = self._voids_earlier, False
         totals = self._tracker.add(ends.ravel(), rewards.ravel()).reshape(ends.shape)
         held = np.hstack([self._held, [totals[whole], began[whole], tagged[whole]]])
+        held = held[:, held[1].argsort(kind="stable")]
         is_fair = held[1] < self._began[self._is_whole].min(initial=self._time)
         (returns, _, tags), self._held = held[:, is_fair], held[:, ~is_fair]
         return Scores(ends, whole, tagged, totals, returns, returns[tags > 0], voids_earlier)

@@ -191,6 +191,23 @@ def test_a_policy_that_fails_outright_is_mended_gently_first(monkeypatch):
     assert paces[0] < 1
 
 
+def test_a_mend_is_judged_by_its_own_episodes_alone(monkeypatch):
+    class Starts(Wall):
+        def reset(self, *, seed=None, options=None):
+            gym.Env.reset(self, seed=seed)
+            self.place, self.time = int(self.np_random.integers(3)), int(self.np_random.integers(10))
+            return self.place, {}
+
+    checks, judge = [], closing.Closing.judge
+    monkeypatch.setattr(closing.Closing, "judge", lambda *args: (checks.append(args[2]), judge(*args)))
+    model = learner(Starts, learning_rate=0.0)
+    model.policy.action_net.bias.data[0] = 0.5
+    model.learn(8192, BonusCallback(**ALONE))
+    stuck, mended = checks[-2:]
+    assert stuck.max() < 0
+    assert mended.min() >= 0.97 - 1e-6
+
+
 def test_a_mended_policy_is_kept_though_it_stays_below_sampled_play():
     class Luck(Wall):
         """A third of the episodes also need a bump, which no deterministic policy that goes on can make."""

@@ -72,6 +72,15 @@ def test_short_episodes_wait_for_a_long_one_that_began_before_them():
     assert sorted(scored(scorer, [[0, 0], [0, 1]])) == [1, 1, 1, 5]
 
 
+@pytest.mark.parametrize("mean_length", [15, 200])
+def test_the_latest_returns_are_not_those_of_the_longest_episodes(mean_length):
+    rng, scorer, returns, latest = np.random.default_rng(0), Scorer(np.ones(16)), [], []
+    for _ in range(150):
+        returns += scored(scorer, rng.random((16, 128)) < 1 / mean_length)
+        latest += returns[-16:]
+    assert np.mean(latest) == pytest.approx(mean_length, rel=0.2)
+
+
 @pytest.mark.parametrize(("length", "expected"), [(100, 0.25), (2500, 1.0)])
 def test_the_lead_leaves_out_episodes_of_long_ago(length, expected):
     standings = Standings()
