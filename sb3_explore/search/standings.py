@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from sb3_explore.search.returns import FEWEST, Returns, gap, good, lead, record_level, tamed, tolerance
+from sb3_explore.search.shares import SHORTEST_TURN
 from sb3_explore.state.snapshots import Stateful
 
 # Episodes in a player's recent returns, and the fewest that stand for its present policy where a turn has fewer.
@@ -74,8 +75,9 @@ class Standings(Stateful):
 
     @property
     def has_little_to_lose(self) -> bool:
-        """Also true if it mostly fails, and has gained nothing yet: a few lucky episodes teach it too little."""
-        return self.has_nothing_to_lose or (self.mostly_fails and gap(self.learner.last(_RECENT), self._origin) < 2)
+        """Also true if it mostly fails, and has gained nothing yet from successes that are too rare to learn from."""
+        has_gained = gap(self.learner.last(_RECENT), self._origin) >= 2
+        return self.has_nothing_to_lose or (self.mostly_fails and not has_gained and not self._succeeds_often)
 
     @property
     def is_behind(self) -> bool:
@@ -220,6 +222,13 @@ class Standings(Stateful):
         self.follows = False
         self._restart(self.learner.last(_PRESENT))
         self.scout.restart()
+
+    @property
+    def _succeeds_often(self) -> bool:
+        """Whether even the shortest turn would see a success. With short episodes it can, though most of them fail."""
+        steps = min(self.learner.steps, _LEAD_STEPS)
+        recent = self.learner.last(self.learner.count_within(steps))
+        return len(recent) > 0 and (recent > self.lowest + tolerance(recent)).sum() * SHORTEST_TURN > steps
 
     def _restart(self, returns: np.ndarray) -> None:
         self.learner.restart(returns)

@@ -90,6 +90,14 @@ def test_the_lead_leaves_out_episodes_of_long_ago(length, expected):
     assert standings.lead == expected
 
 
+@pytest.mark.parametrize(("length", "follows"), [(50, False), (800, True)])
+def test_a_learner_that_mostly_fails_follows_only_if_its_successes_are_far_apart(length, follows):
+    standings = Standings()
+    standings.note_returns(np.tile([0.0, 0, 0, 1], 16), 64 * length, is_learners=True, is_scouts=False)
+    assert standings.mostly_fails
+    assert standings.has_little_to_lose == follows
+
+
 def test_a_searcher_that_plays_as_the_learner_does_is_seldom_unmatched():
     rng, standings = np.random.default_rng(0), Standings()
     unmatched = []
