@@ -15,6 +15,7 @@ from sb3_explore.observations.memory import Reservoir, TrajectoryReservoir
 from sb3_explore.observations.transitions import Transitions
 from sb3_explore.representations.base import Representation
 from sb3_explore.representations.networks import Encoder
+from sb3_explore.representations.precision import repeatably
 from sb3_explore.representations.random import RandomNetwork
 from sb3_explore.representations.registry import make_representation
 from sb3_explore.representations.training import Trainer, TrainingSettings
@@ -121,7 +122,7 @@ class EmbeddingBonus(TrainingSettings, Bonus):
         """What the bonus's own encoders read, and the features, with the observations prepared once for both."""
         inputs, representation = self._inputs(observations), self.representation
         shares_inputs = type(representation).features is RandomNetwork.features
-        with th.no_grad():
+        with repeatably(self.device):
             features = representation.encoder(inputs) if shares_inputs else representation._tensor(observations)
         return inputs, features
 

@@ -42,7 +42,11 @@ def deep_copy(value: Any) -> Any:
 
 def copy_of(policy: Any) -> Any:
     """A policy of its own, with its optimizer."""
-    return deep_copy(uncompiled(policy))
+    copied = deep_copy(uncompiled(policy))
+    for module in copied.modules():
+        if isinstance(module, th.nn.RNNBase):
+            module.flatten_parameters()  # cuDNN needs the weights in one block, and a copy has them apart
+    return copied
 
 
 def acting_part(policy: Any) -> Any:

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from sb3_explore.observations.batches import Observations, as_batch, describe
 from sb3_explore.observations.transitions import Transitions
+from sb3_explore.representations.precision import repeatably
 from sb3_explore.state.component import Component
 
 
@@ -40,7 +41,7 @@ class Representation(Component):
 
     def __call__(self, observations: Observations) -> np.ndarray:
         """The features as a float32 array of shape (batch, size)."""
-        with th.no_grad():
+        with repeatably(self.device):
             rows = self.features(observations)
         rows = rows.cpu().numpy() if isinstance(rows, th.Tensor) else np.asarray(rows)
         return rows.astype(np.float32, copy=False) if rows.ndim == 2 else rows.reshape(len(rows), -1).astype(np.float32)
