@@ -35,7 +35,7 @@ def read(path: Any) -> Any:
         data = path.read()
     try:
         if data.startswith(b"PK"):
-            return read_tensors(np.frombuffer(zipfile.ZipFile(io.BytesIO(data)).read(_MEMBER), np.uint8), "cpu")
+            return read_tensors(np.frombuffer(zipfile.ZipFile(io.BytesIO(data)).read(_MEMBER), np.uint8))
         return DataUnpickler(io.BytesIO(data)).load()
     except _checks.UntrustedError:
         raise

@@ -1,6 +1,7 @@
 """Files that the second release wrote, with what its bonuses then said of four observations."""
 
 import gzip
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,8 @@ def test_a_function_in_a_file_is_given_again_or_trusted(tmp_path):
         BonusWrapper.load(path := unpacked("feature_fn", tmp_path), Walk())
     (wrapper := BonusWrapper(Walk(), "count", feature_fn=np.round)).load(path)
     assert_knows(wrapper.bonus, "feature_fn")
-    assert_knows(BonusWrapper.load(path, Walk(), trusted=True).bonus, "feature_fn")
+    if sys.version_info[:2] == (3, 11):  # the file holds that version's bytecode
+        assert_knows(BonusWrapper.load(path, Walk(), trusted=True).bonus, "feature_fn")
 
 
 def test_an_off_policy_model_keeps_its_counts_and_goes_on_with_the_search():

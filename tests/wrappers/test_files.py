@@ -111,3 +111,14 @@ def test_a_bonus_whose_own_state_holds_tensors_loads_untrusted(tmp_path, monkeyp
     monkeypatch.delitem(globals(), "WithNetwork")
     with pytest.raises(ValueError, match="Define or import it first"):
         BonusWrapper.load(path, Walk(), trusted=True)
+
+
+def test_bytecode_of_another_python_is_never_run(monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr("sb3_explore.state.formats.unpickling._PYTHON", b"Python 3.9")
+        play(saved := BonusWrapper(Walk(), "count", feature_fn=lambda states: states.round()), 50)
+        saved.save(path := tmp_path / "bonus")
+    with pytest.raises(ValueError, match=r"only on Python 3\.9\. Give it again"):
+        BonusWrapper.load(path, Walk(), trusted=True)
+    (given := BonusWrapper(Walk(), "count", feature_fn=np.round)).load(path)
+    assert given.bonus.novelty([[0, 0]]) == saved.bonus.novelty([[0, 0]]) < 1

@@ -2,6 +2,9 @@
 
 import io
 import pickle
+import re
+import sys
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -37,6 +40,8 @@ _OBJECTS = {
     "sb3_explore.observations.view": "View",
 }
 _HOLDERS = Stateful, th.nn.Module, th.optim.Optimizer, gym.Space
+# It follows a pickle that holds a function's bytecode, which crashes any other version of Python.
+_PYTHON = b"Python %d.%d" % sys.version_info[:2]
 
 
 class DataUnpickler(pickle.Unpickler):
@@ -68,11 +73,17 @@ class ObjectUnpickler(DataUnpickler):
 
 def dumps(value: Any) -> bytes:
     """A pickle. For a reader that may not trust it, classes go by name where they have one, and not by their code."""
-    return _pickler(value).dumps(value)
+    data = _pickler(value).dumps(value)
+    return data + _PYTHON if b"_make_function" in data else data
 
 
 def loads(data: bytes) -> Any:
     """What ``dumps`` was given."""
+    if (writer := re.search(rb"Python \d+\.\d+\Z", data)) and writer[0] != _PYTHON:
+        raise ValueError(
+            f"A saved function runs only on {writer[0].decode()}. Give it again: to the callback, or to a new wrapper "
+            "whose load you then call."
+        )
     return ObjectUnpickler(io.BytesIO(data)).load()
 
 
@@ -82,12 +93,53 @@ def with_tensors(value: Any) -> np.ndarray:
     return np.frombuffer(stream.getvalue(), np.uint8)
 
 
-def read_tensors(data: np.ndarray, device: Any, unpickler: type[ObjectUnpickler] = ObjectUnpickler) -> Any:
-    """What ``with_tensors`` was given."""
+def read_attributes(data: np.ndarray, built: dict[str, Any], device: th.device) -> dict[str, Any]:
+    """The attributes that ``with_tensors`` was given, for an owner with this device. It may keep some on the CPU.
+
+    :param built: The same as the owner has built them anew. If all were stored on the CPU, this shows which to move.
+    """
+    attributes = _read_placed(data, th.device("cpu"), device)
+    if device.type != "cpu" and not _has_gpu_tensors(data):
+        moved = _read_placed(data, device, device)
+        attributes |= {name: value for name, value in moved.items() if _uses_gpu(built.get(name))}
+    return attributes
+
+
+def _read_placed(data: np.ndarray, from_cpu: th.device, from_gpu: th.device) -> Any:
+    def placed(*stored: Any) -> th.device:
+        return from_cpu if th.device(*stored).type == "cpu" else from_gpu
+
+    class Placing(ObjectUnpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            return placed if (module, name) == ("torch", "device") else super().find_class(module, name)
+
+    return read_tensors(data, lambda storage, location: storage.to(device=placed(location)), Placing)
+
+
+def _uses_gpu(value: Any) -> bool:
+    with _checks.trusting(True):
+        return _has_gpu_tensors(with_tensors(value))
+
+
+def _has_gpu_tensors(data: np.ndarray) -> bool:
+    locations: set[str] = set()
+
+    def noted(storage: Any, location: str) -> Any:
+        locations.add(location)
+        return storage
+
+    read_tensors(data, noted)
+    return bool(locations - {"cpu"})
+
+
+def read_tensors(
+    data: np.ndarray, place: str | Callable[..., Any] = "cpu", unpickler: type[ObjectUnpickler] = ObjectUnpickler
+) -> Any:
+    """What ``with_tensors`` was given. ``place`` is torch's ``map_location``."""
     if not data.tobytes().startswith(b"PK\x03\x04") or b"constants.pkl" in data.tobytes():
         raise ValueError("The saved attributes of the bonus are damaged.")  # torch would read them in other ways
     module = SimpleNamespace(__name__="pickle", Unpickler=unpickler)
-    return th.load(io.BytesIO(data.tobytes()), device, module, weights_only=False)
+    return th.load(io.BytesIO(data.tobytes()), place, module, weights_only=False)
 
 
 def _pickler(value: Any) -> Any:
