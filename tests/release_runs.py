@@ -119,7 +119,7 @@ class Earned(BaseCallback):
     def read(self):
         if isinstance(self.model, PPO):
             return self.model.rollout_buffer.rewards
-        return self.model.replay_buffer.sample(16).rewards.numpy()
+        return self.model.replay_buffer.sample(16).rewards.numpy(force=True)
 
     def _on_step(self):
         return True

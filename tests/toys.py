@@ -9,6 +9,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import get_device
 
 from sb3_explore import Bonus, Transitions
 from sb3_explore.bonuses import bonus_names, make_bonus
@@ -83,12 +84,12 @@ class Recording(Bonus):
 
 def small_ppo(env, policy="MlpPolicy", **kwargs):
     settings = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "seed": 0, "policy_kwargs": {"net_arch": [8]}}
-    return PPO(policy, env, **settings | kwargs, device="cpu")
+    return PPO(policy, env, **settings | kwargs)
 
 
 def small_off_policy(env, algorithm=DQN, policy="MlpPolicy", **kwargs):
     settings = {"learning_starts": 16, "batch_size": 16, "buffer_size": 500, "train_freq": 8, "seed": 0}
-    return algorithm(policy, env, **settings | {"policy_kwargs": {"net_arch": [8]}} | kwargs, device="cpu")
+    return algorithm(policy, env, **settings | {"policy_kwargs": {"net_arch": [8]}} | kwargs)
 
 
 def replay_samples(model):
@@ -146,5 +147,7 @@ def logged(model):
 
 def attached(name, space=None, action_space=None, **kwargs):
     bonus = make_bonus(name, kwargs)
-    bonus.attach(spaces.Box(-9, 9, (2,)) if space is None else space, action_space or spaces.Discrete(2), seed=0)
+    bonus.attach(
+        spaces.Box(-9, 9, (2,)) if space is None else space, action_space or spaces.Discrete(2), 0, get_device()
+    )
     return bonus

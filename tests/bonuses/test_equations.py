@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.utils import get_device
 
 from sb3_explore.bonuses.akbx import regression_targets
 from sb3_explore.bonuses.ngu import lifelong_multiplier
@@ -39,7 +40,7 @@ def network(bonus, name, states):
     """A network's output on states whitened by hand."""
     whitened = np.clip((states - STATES[1:].mean(axis=0)) / STATES[1:].std(axis=0), -5, 5)
     module = bonus.representation.encoder if name == "encoder" else bonus._networks[name]
-    return module([th.tensor(whitened)]).numpy().astype(np.float64)
+    return module([th.tensor(whitened, device=bonus.device)]).numpy(force=True).astype(np.float64)
 
 
 def rnd_errors(bonus, states):
@@ -200,7 +201,7 @@ def test_only_the_two_sided_error_rewards_staying_put(one_sided):
     bonus.train(200)
     before, bonus.gradient_steps = bonus.novelty(np.arange(2)), 0
     bonus.update(path(np.zeros(1201, int)))
-    g, targets = bonus._estimates(np.arange(2)).detach().numpy(), (np.array([1221, 21]) / 1600) ** -0.5
+    g, targets = bonus._estimates(np.arange(2)).numpy(force=True), (np.array([1221, 21]) / 1600) ** -0.5
     close(bonus.novelty(np.arange(2)), [g[0] if one_sided else 2 * g[0] - targets[0], targets[1]])
     assert (bonus.novelty([0])[0] > 1.2 * before[0]) != one_sided
 
@@ -222,7 +223,7 @@ def test_akbx_target_is_finite_where_the_kernel_underflows():
 
 def test_akbx_regression_approaches_its_target_without_moving_the_embedding():
     bonus = trained("akbx", batch_size=64, learning_rate=1e-2)
-    bonus._trainer.representation_loss = lambda batch: th.zeros((), requires_grad=True)
+    bonus._trainer.representation_loss = lambda batch: th.zeros((), requires_grad=True, device=bonus.device)
     embeddings, loss = bonus.embed(STATES), bonus.diagnostics()["regression_loss"]
     bonus.train(60)
     assert bonus.diagnostics()["regression_loss"] < loss / 10
@@ -271,7 +272,7 @@ def test_noveld():
 
 @th.no_grad()
 def forward(model, *inputs):
-    return model(th.tensor(np.hstack(inputs), dtype=th.float32)).numpy()
+    return model(th.tensor(np.hstack(inputs), dtype=th.float32, device=get_device())).numpy(force=True)
 
 
 def test_icm():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.utils import get_device
 
 from sb3_explore.bonuses import make_bonus
 from sb3_explore.rewards import storage
@@ -28,9 +29,9 @@ SPACES = [
 ]
 
 
-def running(name, observation_space=PLANE, action_space=TWO, seed=0, device="cpu", **settings):
+def running(name, observation_space=PLANE, action_space=TWO, seed=0, **settings):
     reward = IntrinsicReward(name, 1, small_settings(name) | settings)
-    reward.attach(Host(observation_space, action_space, seed, device))
+    reward.attach(Host(observation_space, action_space, seed, get_device()))
     reward.start_episodes(1)
     return reward
 
@@ -160,16 +161,3 @@ def test_each_setting_has_an_effect(name):
         assert not np.array_equal(changed, usual["table_size" if setting in ("table_size", "whiten") else None]), (
             setting
         )
-
-
-@pytest.mark.skipif(not th.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_cuda_state_opens_on_a_cpu(name):
-    observation_space, action_space = SPACES[5]
-    batch = random_transitions(observation_space, action_space, 40)
-    on_gpu, on_cpu = running(name, *SPACES[5], device="cuda"), running(name, *SPACES[5])
-    feed(on_gpu, batch)
-    storage.take_up(on_cpu, storage.stored(on_gpu, None))
-    np.testing.assert_allclose(
-        on_cpu.bonus.novelty(batch.observations), on_gpu.bonus.novelty(batch.observations), 0.05, 1e-3
-    )

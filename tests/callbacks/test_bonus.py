@@ -43,7 +43,7 @@ def make_model(algorithm, n_envs=2, wrap=lambda env: env):
         env = make_vec_env(lambda: gym.make(env_id, max_episode_steps=11), n_envs)
     if algorithm in OFF_POLICY:
         return small_off_policy(wrap(env), algorithm)
-    settings = {"n_steps": 16, "seed": 0, "policy_kwargs": {"net_arch": [8]}, "device": "cpu"}
+    settings = {"n_steps": 16, "seed": 0, "policy_kwargs": {"net_arch": [8]}}
     settings |= {} if algorithm is A2C else {"batch_size": 16}
     settings |= {} if algorithm in (A2C, TRPO) else {"n_epochs": 1}
     if algorithm is RecurrentPPO:
@@ -104,7 +104,10 @@ def test_credit_flows_back_to_the_episode_start_and_no_further():
         model.learning_rate = 0
         model._setup_lr_schedule()
         model.learn(8, [BonusCallback(SixthStep, **RAW), rollouts])
-        values = [*rollouts.values[:, 0], model.policy.predict_values(th.tensor(model._last_obs)).item()]
+        values = [
+            *rollouts.values[:, 0],
+            model.policy.predict_values(model.policy.obs_to_tensor(model._last_obs)[0]).item(),
+        ]
         task, credit = np.zeros(9), np.zeros(8)
         for step in reversed(range(8)):
             goes_on = (step + 1) % length > 0

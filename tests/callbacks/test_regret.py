@@ -31,7 +31,7 @@ def test_ppo_s_randomness_is_integrated_out(observe_stage):
     env = make_vec_env(RIVER, 2, env_kwargs={"observe_stage": observe_stage})
     model = PPO("MlpPolicy", env, n_steps=32, n_epochs=1, learning_rate=0, seed=0)
     model.policy.action_net.weight.data.zero_()
-    model.policy.action_net.bias.data = th.tensor([0.2, 0.8]).log()
+    model.policy.action_net.bias.data = th.tensor([0.2, 0.8], device=model.device).log()
     callback = RegretCallback()
     model.learn(128, callback)
     assert callback.regrets == pytest.approx([OPTIMUM - MDP.evaluate(np.tile([0.2, 0.8], (6, 1)), 20)] * 6, abs=1e-5)

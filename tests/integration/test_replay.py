@@ -27,9 +27,9 @@ def test_samples_carry_the_current_count_and_change_nothing(n_steps):
     callback = BonusCallback("count", **RAW)
     last = sampled(model, callback, 2000)[-1]
     np.testing.assert_allclose(callback.bonus.novelty([[1], [5]]), 401**-0.5)
-    lengths = (last.next_observations - last.observations).numpy()
+    lengths = (last.next_observations - last.observations).numpy(force=True)
     assert set(lengths.ravel()) == set(range(1, n_steps + 1))
-    np.testing.assert_allclose(last.rewards, (1 + 401**-0.5) * (2 - 2 * 0.5**lengths), rtol=1e-5)
+    np.testing.assert_allclose(last.rewards.cpu(), (1 + 401**-0.5) * (2 - 2 * 0.5**lengths), rtol=1e-5)
     assert (model.replay_buffer.rewards == 1).all()
 
 
@@ -62,7 +62,7 @@ def test_stored_bonuses_keep_their_score_but_fade_with_the_weight():
     samples = sampled(model, callback, 72)
     bonus.value = 100
     model.learn(8, callback, reset_num_timesteps=False)
-    assert samples[-1].rewards.min() == pytest.approx(2 * 0.25)
+    assert samples[-1].rewards.min().item() == pytest.approx(2 * 0.25)
 
 
 def test_continuous_actions_are_replayed_in_env_units():
@@ -80,7 +80,8 @@ def test_the_bonus_is_added_after_normalisation_and_ends_stay_exact(norm_reward)
     env = VecNormalize(make_vec_env(Counter), norm_reward=norm_reward, clip_obs=0.5)
     model = small_off_policy(env, batch_size=128)
     last = sampled(model, BonusCallback(Recording, **RAW))[-1]
-    assert set((last.rewards.numpy() - env.normalize_reward(np.float32(1))).round(3).ravel()) == {1, 2, 3, 4, 5}
+    bonuses = last.rewards.numpy(force=True) - env.normalize_reward(np.float32(1))
+    assert set(bonuses.round(3).ravel()) == {1, 2, 3, 4, 5}
 
 
 def test_memory_optimisation_does_not_score_the_reset_observation():

@@ -42,7 +42,7 @@ def learner(env=Decoy, algorithm=PPO, n_envs=8, policy=None, **settings):
     sizes = {"net_arch": [16]} | ({"lstm_hidden_size": 16} if algorithm is RecurrentPPO else {})
     policy = policy or ("MlpLstmPolicy" if algorithm is RecurrentPPO else "MlpPolicy")
     env = make_vec_env(env, n_envs) if callable(env) else env
-    return algorithm(policy, env, **own | {"seed": 0, "policy_kwargs": sizes} | settings, device="cpu")
+    return algorithm(policy, env, **own | {"seed": 0, "policy_kwargs": sizes} | settings)
 
 
 def succeeds(model, env=None):

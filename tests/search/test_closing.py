@@ -83,7 +83,7 @@ class At(BaseCallback):
 @pytest.mark.parametrize("step", [7168, 11_272])
 def test_a_learner_that_collapses_ends_with_what_it_had(step):
     def wreck(model):
-        model.policy.action_net.bias.data = th.tensor([50.0, 0, 0])
+        model.policy.action_net.bias.data = th.tensor([50.0, 0, 0], device=model.device)
 
     model = learner(lambda: Decoy(2), learning_rate=0.01).learn(12_288, [BonusCallback(**ALONE), At(step, wreck)])
     assert succeeds(model, Decoy(2))
@@ -94,7 +94,7 @@ def test_an_update_that_wrecks_the_policy_just_before_the_check_is_undone():
         def train(self):
             super().train()
             if self.num_timesteps == 10_240:
-                self.policy.action_net.bias.data = th.tensor([1e4, 0, 0])
+                self.policy.action_net.bias.data = th.tensor([1e4, 0, 0], device=self.device)
 
     assert succeeds(
         learner(lambda: Decoy(2), Wrecking, learning_rate=0.01).learn(12_288, BonusCallback(**ALONE)), Decoy(2)

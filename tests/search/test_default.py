@@ -46,13 +46,13 @@ def first_rollout(model, callback):
 
 @pytest.mark.learning
 def test_the_default_solves_a_task_with_a_step_cost_that_plain_ppo_does_not():
-    def successes(callback):
+    def successes(callback, **place):
         env = make_vec_env(lambda: rewritten(Corridor(), 1000, 1), 8)
-        model = small_ppo(env, n_steps=64, batch_size=256, n_epochs=4, learning_rate=5e-3, policy_kwargs={})
+        model = small_ppo(env, n_steps=64, batch_size=256, n_epochs=4, learning_rate=5e-3, policy_kwargs={}, **place)
         return np.mean(model.learn(10_000, callback).ep_success_buffer)
 
     assert successes(BonusCallback()) > 0.9
-    assert successes(None) == 0
+    assert successes(None, device="cpu") == 0  # with other random numbers it can be lucky
 
 
 @pytest.mark.learning
@@ -132,7 +132,8 @@ def test_each_part_of_the_search_can_be_switched_off(part):
         env = make_vec_env(
             lambda: TransformObservation(Corridor(9), lambda x: np.float32([x]), spaces.Box(0, 9, (1,))), 8
         )
-        return small_ppo(env, n_steps=64, batch_size=512).learn(6144, BonusCallback(**options))
+        # With a GPU's random numbers, this seed's run ends before some parts have had any effect.
+        return small_ppo(env, n_steps=64, batch_size=512, device="cpu").learn(6144, BonusCallback(**options))
 
     others = {"archive": False} if part == "rehearse" else {}
     assert not same_weights(trained(**{part: True}, **others), trained(**{part: False}, **others))
@@ -143,7 +144,7 @@ def test_the_bonus_adds_under_10_mb_to_an_image_models_zip(tmp_path):
     model = small_ppo(env, "CnnPolicy", n_steps=128)
     model.save(tmp_path / "plain")
     model.n_epochs, model.batch_size = 1, 1024
-    model.policy.features_extractor.forward = lambda frames: th.zeros(len(frames), 512)
+    model.policy.features_extractor.forward = lambda frames: frames.new_zeros(len(frames), 512)
     model.learn(3072, BonusCallback()).save(tmp_path / "explorer")
     assert (tmp_path / "explorer.zip").stat().st_size - (tmp_path / "plain.zip").stat().st_size < 10e6
 

@@ -35,7 +35,7 @@ def test_returns_are_discounted_within_each_episode():
 def test_only_steps_that_did_better_than_expected_are_imitated(reward):
     model = small_ppo(Counter(), learning_rate=0.01)
     imitate(model, model.policy, lessons(model, episode([0], [1], [reward])), 1, None)
-    chance = model.policy.get_distribution(th.zeros(1, 1)).distribution.probs[0, 1].item()
+    chance = model.policy.get_distribution(th.zeros(1, 1, device=model.device)).distribution.probs[0, 1].item()
     assert chance > 0.504 if reward > 0 else chance == 0.5
 
 
@@ -51,7 +51,7 @@ def test_imitation_keeps_within_the_target_kl(limit):
     model = small_ppo(Counter(), learning_rate=0.01, target_kl=limit)
     own = lessons(model, episode([0, 0], [0, 1], [0, 0]))
     logged_kl = imitate(model, model.policy, lessons(model, episode([0], [1], [9])), 40, own)
-    after = model.policy.get_distribution(th.zeros(1, 1)).distribution.probs[0].detach().numpy()
+    after = model.policy.get_distribution(th.zeros(1, 1, device=model.device)).distribution.probs[0].numpy(force=True)
     divergence = np.sum(0.5 * np.log(0.5 / after))
     assert 0 < logged_kl == pytest.approx(divergence, rel=0.01) and divergence <= limit if limit else divergence > 0.1
 

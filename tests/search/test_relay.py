@@ -96,7 +96,7 @@ def test_the_learners_samples_hold_the_tasks_rewards_and_the_scouts_the_bonus(no
     env = make_vec_env(lambda: Counter(reward=-7), 4)
     env = VecNormalize(env) if normalised else env
     (model := dqn(env, algorithm=Sampling)).learn(2048, BonusCallback())
-    np.testing.assert_allclose(th.cat(drawn[True]), 1, rtol=1e-6)
+    np.testing.assert_allclose(th.cat(drawn[True]).cpu(), 1, rtol=1e-6)
     assert th.cat(drawn[False]).max() <= 0 > th.cat(drawn[False]).mean()
 
 

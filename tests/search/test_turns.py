@@ -99,8 +99,8 @@ def test_the_learner_trains_only_on_its_own_draws_and_the_tasks_reward():
 
     def train():
         buffer = model.rollout_buffer
-        observations, actions = (th.tensor(each.reshape(-1)) for each in (buffer.observations, buffer.actions))
-        log_probs = model.policy.evaluate_actions(observations, actions)[1].detach().numpy()
+        observations, actions = (buffer.to_torch(each.reshape(-1)) for each in (buffer.observations, buffer.actions))
+        log_probs = model.policy.evaluate_actions(observations, actions)[1].numpy(force=True)
         np.testing.assert_allclose(buffer.log_probs.ravel(), log_probs, atol=1e-5)
         np.testing.assert_allclose(buffer.advantages, buffer.returns - buffer.values, atol=1e-5)
         goes_on = buffer.episode_starts[1:] == 0
@@ -197,8 +197,9 @@ def test_the_scout_is_bootstrapped_with_its_own_critic():
 
     class Checking(PPO):
         def train(self):
-            buffer, values = self.rollout_buffer, self.policy.predict_values(th.tensor(self._last_obs)).detach()
-            expected = buffer.rewards[-1] + self.gamma * ~self._last_episode_starts * values.numpy().ravel()
+            buffer = self.rollout_buffer
+            values = self.policy.predict_values(buffer.to_torch(self._last_obs))
+            expected = buffer.rewards[-1] + self.gamma * ~self._last_episode_starts * values.numpy(force=True).ravel()
             residuals.append(np.abs(buffer.returns[-1] - expected).max())
             super().train()
 
@@ -211,7 +212,7 @@ def test_advantages_that_a_callback_changes_are_warned_of(recwarn):
         def _on_rollout_end(self):
             self.model.rollout_buffer.advantages += 1
 
-    learner(lambda: Counter(reward=1e6)).learn(1024, BonusCallback())
+    learner(lambda: Counter(reward=1e6), device="cpu").learn(1024, BonusCallback())
     assert not recwarn
     with pytest.warns(UserWarning, match="changed the rollout buffer's advantages"):
         learner().learn(512, [BonusCallback(), Meddle()])
@@ -286,7 +287,8 @@ def test_rewards_that_a_callback_writes_are_the_tasks(when, score):
                 buffer.compute_returns_and_advantage(self.locals["values"], self.locals["dones"])
 
     model = learner(lambda: Counter(reward=0), learning_rate=0.01).learn(8192, [BonusCallback(), Judge()])
-    share = model.policy.get_distribution(th.arange(5.0)[:, None]).distribution.probs[:, 1].mean().item()
+    states = th.arange(5.0, device=model.device)[:, None]
+    share = model.policy.get_distribution(states).distribution.probs[:, 1].mean().item()
     assert (share if score > 0 else 1 - share) > 0.9
 
 
@@ -308,7 +310,7 @@ def test_one_outsized_reward_does_not_stop_learning(outlier):
 def test_the_policy_can_be_used_at_any_moment():
     def use(callback):
         if callback.n_calls % 48 == 1:
-            policy, observations = callback.model.policy, th.zeros(64)
+            policy, observations = callback.model.policy, th.zeros(64, device=callback.model.device)
             assert not any(map(callable, (vars(policy).get("forward"), vars(callback.model).get("save"))))
             with th.no_grad():
                 assert len(policy(observations, deterministic=True)[0].unique()) == 1
@@ -364,7 +366,7 @@ def test_the_env_gets_no_masked_action(actions):
 def test_a_policy_that_forbids_actions_is_not_overruled():
     class NeverTheCoin(ActorCriticPolicy):
         def _get_action_dist_from_latent(self, latent):
-            return self.action_dist.proba_distribution(self.action_net(latent) - th.tensor([1e8, 0, 0]))
+            return self.action_dist.proba_distribution(self.action_net(latent) - latent.new_tensor([1e8, 0, 0]))
 
     class Strict(Decoy):
         def step(self, action):

@@ -127,7 +127,7 @@ def test_a_bare_callback_carries_on_where_the_run_stopped(arguments, weight, tmp
 
 
 def test_another_feature_function_is_warned_of(recwarn):
-    model = small_ppo(Walk()).learn(16, BonusCallback(weight=1, feature_fn=first_coordinate))
+    model = small_ppo(Walk(), device="cpu").learn(16, BonusCallback(weight=1, feature_fn=first_coordinate))
     model.learn(16, BonusCallback(feature_fn=lambda batch: batch[:, [0]]))
     assert not recwarn
     with pytest.warns(UserWarning, match="not the one that the saved bonus learnt with"):

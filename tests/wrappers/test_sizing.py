@@ -121,7 +121,7 @@ def test_a_monitor_outside_is_named(make):
 def test_a_monitor_inside_is_not():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        small_ppo(make_vec_env(Counter, wrapper_class=BonusWrapper)).learn(16)
+        small_ppo(make_vec_env(Counter, wrapper_class=BonusWrapper), device="cpu").learn(16)
 
 
 def test_one_outsized_reward_in_a_long_first_episode_does_not_shrink_the_others():
