@@ -33,15 +33,15 @@ class Rollout(NamedTuple):
 
 
 class _Step(NamedTuple):
-    raw_inputs: dict[Any, np.ndarray]
+    """One step, or with a further axis all those of a rollout."""
+
     actions: np.ndarray
-    masks: np.ndarray | None
     rewards: np.ndarray
     terminated: np.ndarray
     #: The rewards as SB3 has them, before and after it has added to them; and the units of those.
     plain: np.ndarray
     stored: np.ndarray
-    unit: float
+    unit: Any
 
 
 class RolloutReader:
@@ -52,7 +52,9 @@ class RolloutReader:
         self._model, self._inputs, self._replaces = model, inputs, replaces
         normalizer = model.get_vec_normalize_env()
         self._normalizer: Any = normalizer
-        self._steps: list[_Step] = []
+        # The rest of a step goes into the rows of a table. Thousands of small arrays, made between a network's large
+        # ones, would keep the allocator from using that memory again.
+        self._steps: list[tuple[dict[Any, np.ndarray], np.ndarray | None]] = []
         self._last_inputs: list[Observations] = []
         self._raw_inputs = inputs.raw(model._last_obs)
 
@@ -71,16 +73,18 @@ class RolloutReader:
                 terminated[env] = False
                 stored[env] *= not self._replaces or abs(stored[env]) < _LARGE_REWARD
         masks, self._last_inputs = step.get("action_masks"), [*self._last_inputs[-1:], self._model._last_obs]
-        self._steps.append(
-            _Step(self._raw_inputs, step["actions"], masks, rewards, terminated, stored.copy(), stored, unit)
-        )
+        plain = stored.astype(np.float64)
+        self._add_row(_Step(step["actions"], rewards, terminated, plain, plain, np.float64(unit)))
+        self._steps.append((self._raw_inputs, masks))
         self._raw_inputs = self._inputs.raw(step["new_obs"])
+        self._stored: np.ndarray = stored
 
     def take(self) -> Rollout:
         """The steps since the last call: a full buffer's, or those of a rollout that was stopped."""
-        buffer, (raw_inputs, actions, masks, *columns) = self._model.rollout_buffer, zip(*self._steps, strict=True)
-        rewards, terminated, plain, stored, units = map(np.array, columns)
-        inputs, bootstraps, self._steps = buffer.observations, stored.astype(np.float64) - plain, []
+        buffer, (raw_inputs, masks) = self._model.rollout_buffer, zip(*self._steps, strict=True)
+        self._table.stored[len(self) - 1] = self._stored
+        actions, rewards, terminated, plain, stored, units = (column[: len(self)] for column in self._table)
+        inputs, bootstraps, self._steps = buffer.observations, stored - plain, []
         if buffer.full:
             added, replaced = buffer.rewards - stored.astype(np.float32), buffer.rewards - plain.astype(np.float32)
             # A callback that wrote over a timeout's reward took the bootstrap away, and one that added to it did not.
@@ -90,9 +94,17 @@ class RolloutReader:
             missing = self._last_inputs[buffer.pos - len(rewards) :]
             inputs = map_leaves(lambda rows, *steps: _extended(rows[: buffer.pos], steps), inputs, *missing)
         inputs = self._inputs.unnormalised(inputs, raw_inputs)
-        return Rollout(
-            inputs, np.array(actions), None if masks[0] is None else np.array(masks), rewards, terminated, bootstraps
-        )
+        return Rollout(inputs, actions, None if masks[0] is None else np.array(masks), rewards, terminated, bootstraps)
+
+    def _add_row(self, step: _Step) -> None:
+        if not (row := len(self)):
+            self._table: _Step = _Step(*(np.empty((64, *value.shape), value.dtype) for value in step))
+        else:
+            self._table.stored[row - 1] = self._stored  # by now SB3 has added to it
+            if row == len(self._table.stored):
+                self._table = _Step(*(np.concatenate([column, column]) for column in self._table))
+        for column, value in zip(self._table, step, strict=True):
+            column[row] = value
 
 
 def _extended(rows: np.ndarray, steps: tuple[np.ndarray, ...]) -> np.ndarray:
