@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from torch.optim.adam import adam
 
 from sb3_explore.observations.batches import Observations, concatenate, take
 from sb3_explore.observations.memory import Reservoir, TrajectoryReservoir
@@ -38,6 +39,20 @@ class TrainingSettings:
     gradient_steps: Natural = 1
     recent_share: Share = 0.5
     trajectory_length: Size = 1
+
+
+def adam_step(optimizer: th.optim.Adam) -> None:
+    """The same as ``optimizer.step()``, which on networks this small spends half its time on hooks."""
+    (group,), state = optimizer.param_groups, optimizer.state
+    weights = [each for each in group["params"] if each.grad is not None]
+    if not all(each in state for each in weights):
+        optimizer.step()  # it makes the moments
+        return
+    means, squares, steps = ([state[each][key] for each in weights] for key in ("exp_avg", "exp_avg_sq", "step"))
+    settings = {key: group[key] for key in ("fused", "amsgrad", "lr", "weight_decay", "eps", "maximize")}
+    settings["beta1"], settings["beta2"] = group["betas"]
+    with th.no_grad():
+        adam(weights, [each.grad for each in weights], means, squares, [], steps, **settings)
 
 
 class Trainer(Stateful):
@@ -91,18 +106,19 @@ class Trainer(Stateful):
     def descend(self, name: str, terms: Iterable[th.Tensor]) -> None:
         """One gradient step on the sum of some terms. Each one's graph is freed before the next is asked for."""
         assert self._optimizer is not None
-        self._optimizer.zero_grad()
+        for weights in self._optimizer.param_groups[0]["params"]:
+            weights.grad = None
         self.losses[name] = 0.0
         for term in terms:
             term.backward()
             self.losses[name] += term.item()
-        self._optimizer.step()
+        adam_step(self._optimizer)
 
     def regress(self, name: str, network: MLP, inputs: th.Tensor, targets: th.Tensor) -> None:
         """One gradient step on a perceptron's mean squared error, when nothing else learns."""
         assert self._optimizer is not None
         self.losses[name] = network.backpropagate(inputs, targets)
-        self._optimizer.step()
+        adam_step(self._optimizer)
 
     def train(self, loss: Callable[[Transitions], th.Tensor], steps: int, recent: Transitions | None) -> None:
         """Descend ``loss`` on that many minibatches."""

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.utils import get_device
 
 from sb3_explore.bonuses import E3B, KernelCount
 from sb3_explore.representations import Adjacency, InverseDynamics
+from sb3_explore.representations.training import adam_step
 from tests.toys import BUILT_IN, attached, path, small_settings
 
 STATES = np.random.default_rng(0).normal(size=(65, 2)).cumsum(axis=0).astype(np.float32)
@@ -52,3 +54,16 @@ def test_a_count_is_over_the_features():
 def test_a_bad_representation_is_named(spec, message):
     with pytest.raises((ValueError, TypeError), match=message):
         KernelCount(representation=spec)
+
+
+def test_the_quick_step_is_torchs_own_even_where_some_weights_get_no_gradient():
+    def trained(step):
+        first, second = weights = [th.nn.Parameter(th.arange(3.0, device=get_device())) for _ in range(2)]
+        optimizer = th.optim.Adam(weights, 0.1, fused=True)
+        for index in range(8):
+            optimizer.zero_grad()
+            (first.sin().sum() + (second.square().sum() if index % 3 == 2 else 0)).backward()
+            step(optimizer)
+        return th.cat(weights)
+
+    assert th.equal(trained(adam_step), trained(th.optim.Adam.step))
