@@ -106,8 +106,10 @@ class Closing(Loan):
         if self._tries_best and gap(returns, sampled) <= 1:
             self.forget_best()
             return self.begin(policy, self._drills)
-        # A gentle mend seldom does harm, and its gain is often too small for one check to show.
-        margin, self._is_gently_mended = -1 if self._is_gently_mended else 1, False
+        # The gain of a drill or a gentle mend is often too small for one check to show. But if every episode fails, a
+        # tie says nothing, and the sampled play that did succeed may have been spoilt.
+        may_tie = self._is_gently_mended and not self._standings.is_beyond(returns)
+        margin, self._is_gently_mended = -1 if may_tie else 1, False
         if self._checked is None or gap(returns, self._checked_returns) > margin:
             self._checked, self._replaces = weights_of(self.candidate), self._tries_best or self._checked is not None
             self._checked_returns, self._sampled_returns, self._checked_at = returns, sampled, steps

@@ -146,6 +146,11 @@ class Standings(Stateful):
         """Whether any of these returns is above all the learner's recent ones."""
         return bool(returns.max(initial=-np.inf) > self.learner.last(_UNMATCHED).max(initial=-np.inf))
 
+    def is_beyond(self, returns: np.ndarray) -> bool:
+        """Whether the learner's recent mean is above all of these returns."""
+        recent = self.learner.last(_RECENT)
+        return len(recent) > 0 and bool(recent.mean() - tolerance(recent) > returns.max(initial=-np.inf))
+
     def present(self, episodes: int) -> np.ndarray:
         """The returns of the learner's present policy, to set beside so many others."""
         return self.learner.last(max(episodes, _PRESENT))

@@ -224,3 +224,11 @@ def test_a_mended_policy_is_kept_though_it_stays_below_sampled_play():
     model = learner(Luck, learning_rate=0.0)
     model.policy.action_net.bias.data[0] = 0.5
     assert succeeds(model.learn(8192, BonusCallback(**ALONE)), Wall())
+
+
+def test_a_mend_that_still_fails_does_not_replace_a_policy_whose_sampled_actions_succeed(monkeypatch):
+    def spoil(policy, *_):
+        policy.action_net.bias.data[0] = 50
+
+    monkeypatch.setattr(closing, "clone", spoil)
+    assert same_weights(bumping().learn(8192, BonusCallback(**ALONE)), bumping())
