@@ -10,6 +10,7 @@ from stable_baselines3.common.utils import explained_variance
 from sb3_explore.observations.batches import leaves
 from sb3_explore.observations.encoding import width
 from sb3_explore.representations.networks import MLP
+from sb3_explore.representations.training import adam_step
 from sb3_explore.state.moments import RecentMoments
 from sb3_explore.state.snapshots import Stateful
 
@@ -123,4 +124,4 @@ class BonusCritic(Stateful):
                     self._optimizer.zero_grad()
                     values = self._network(inputs.index_select(0, rows))[:, 0]
                     th.nn.functional.mse_loss(values, returns[rows]).backward()
-                    self._optimizer.step()
+                    adam_step(self._optimizer)

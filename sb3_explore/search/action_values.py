@@ -8,6 +8,7 @@ import torch as th
 from torch import nn
 
 from sb3_explore.observations.hashing import hash_rows
+from sb3_explore.representations.training import adam_step
 from sb3_explore.search.returns import FEWEST, record_level
 from sb3_explore.state.snapshots import Stateful
 
@@ -21,6 +22,10 @@ _STANDING_OUT, _ENOUGH, _BONUS = 0.1, 20, 0.3
 _CELLS_PER_DEVIATION = 1.5
 # The levels' values differ far less than the states' do, and their outputs are scaled by this.
 _DIFFERENCE = 0.3
+# A coordinate's middle and spread are measured on up to this many states. The spread is at least this many deviations.
+_MEASURED, _LEAST_SPREAD = 4096, 0.25
+# The quartiles of a normal distribution are this many deviations apart.
+_NORMAL_QUARTILES = 1.35
 
 
 class Holds(NamedTuple):
@@ -71,11 +76,15 @@ class ActionValues(Stateful):
         with th.no_grad():
             return _values(self._network, self._whitened(states)).argmax(dim=2).numpy()
 
-    def fit(self, steps: int) -> None:
-        """Take gradient steps."""
+    def fit(self, steps: int, contrast: float = 1.0) -> None:
+        """Take gradient steps.
+
+        :param contrast: A factor on what each level is worth less than the best one (Baird 1999). It changes neither
+            which is best nor its value (Bellemare et al. 2016).
+        """
         self._merge()
         before, levels, rewards, discounts, after = self._memory
-        self._mean, self._deviation = after.mean(axis=0), after.std(axis=0)
+        self._mean, self._deviation = _middle_and_spread(after)
         states, successors, chosen = self._whitened(before), self._whitened(after), th.tensor(levels).long()[..., None]
         stand_out = np.flatnonzero(rewards > record_level(rewards))
         rewards = rewards / (np.partition(np.abs(rewards), -FEWEST)[-FEWEST] or np.abs(rewards).max() or 1)
@@ -89,11 +98,15 @@ class ActionValues(Stateful):
         for rows in th.from_numpy(batches):
             with th.no_grad():
                 targets = gains[rows] + decays[rows] * _values(self._target, successors[rows]).amax(dim=2).mean(dim=1)
+                if contrast > 1:
+                    known = _values(self._target, states[rows])
+                    lacks = known.amax(dim=2, keepdim=True) - known.gather(2, chosen[rows])
+                    targets -= (1 - 1 / contrast) * lacks.mean(dim=(1, 2))
             with th.enable_grad():
                 values = _values(self._network, states[rows]).gather(2, chosen[rows]).mean(dim=(1, 2))
                 self._optimizer.zero_grad()
                 nn.functional.smooth_l1_loss(values, targets).backward()
-            self._optimizer.step()
+            adam_step(self._optimizer)
             self.updates += 1
             if self.updates % _TARGET_EVERY == 0:
                 self._target.load_state_dict(self._network.state_dict())
@@ -103,7 +116,15 @@ class ActionValues(Stateful):
         self._memory = Holds(*(np.concatenate(each, dtype=np.float32)[-self._capacity :] for each in columns))
 
     def _whitened(self, states: np.ndarray) -> th.Tensor:
-        return th.from_numpy(((states - self._mean) / np.where(self._deviation, self._deviation, 1)).clip(-5, 5))
+        """Far states are drawn in, but stay apart."""
+        return th.from_numpy(np.arcsinh((states - self._mean) / np.where(self._deviation, self._deviation, 1)))
+
+
+def _middle_and_spread(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By quartiles, so that a few episodes in which a joint spins on do not blur the states where control is fine."""
+    low, middle, high = np.quantile(states[:: 1 + len(states) // _MEASURED], [0.25, 0.5, 0.75], axis=0)
+    spread = np.maximum((high - low) / _NORMAL_QUARTILES, _LEAST_SPREAD * states.std(axis=0))
+    return middle.astype(np.float32), spread.astype(np.float32)
 
 
 def _values(network: nn.Module, states: th.Tensor) -> th.Tensor:

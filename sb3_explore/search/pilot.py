@@ -17,6 +17,8 @@ from sb3_explore.state.snapshots import Stateful
 _WIDEST = 128
 # An action is held until the state has moved by about so many deviations, or for so many steps.
 _STRIDE, _LONGEST_HOLD = 0.5, 16
+# A shorter hold makes less difference than the network's errors do, so its effect is magnified to that of this one.
+_TELLING_HOLD = 6
 # Actions are random until it has learnt from this many holds.
 _FIRST_HOLDS = 1024
 # After that, an episode begins a random action with one of these chances. It lasts for up to so many holds.
@@ -94,7 +96,7 @@ class Pilot(Stateful):
     def learn(self) -> None:
         """Take the gradient steps that are due."""
         if self._updates_due >= _UPDATES_AT_ONCE:
-            self._values.fit(int(self._updates_due))
+            self._values.fit(int(self._updates_due), contrast=max(1, _TELLING_HOLD / self.hold))
             self._updates_due %= 1
 
     def corrected_episodes(self) -> Iterator[Steps]:

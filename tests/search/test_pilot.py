@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_explore import BonusCallback
 from sb3_explore.integration.checkpoint import carried_state
 from sb3_explore.integration.inputs import PolicyInputs
-from sb3_explore.search.action_values import ActionValues, Holds
+from sb3_explore.search.action_values import ActionValues, Holds, _middle_and_spread, _values
 from sb3_explore.search.imitation import Lessons, clone
 from sb3_explore.search.pilot import Pilot
 from sb3_explore.search.records import Steps
@@ -76,6 +76,28 @@ def test_a_later_reward_is_chosen_if_it_is_the_larger_one_after_the_discount(dis
         values.add(Holds(states, levels, rewards, discounts, 1 - states))
     values.fit(200)
     assert values.best_levels(np.array([[0], [1]], np.float32)).tolist() == [[first_level], [1]]
+
+
+@pytest.mark.parametrize("contrast", [1, 3])
+def test_the_contrast_multiplies_what_a_level_lacks_and_leaves_the_best_value(contrast):
+    # State 0 leads to state 1 whatever is done, and that ends the episode. The largest reward is scaled to 0.2.
+    states, levels = np.repeat([[0.0], [1.0]], 3, axis=0), np.tile(np.arange(3), 2)[:, None]
+    rewards, discounts = np.array([0.25, 0, 0, 1, 0.5, 0]), np.repeat([0.5, 0], 3)
+    values = ActionValues(1, 1, np.random.default_rng(0))
+    for _ in range(100):
+        values.add(Holds(states, levels, rewards, discounts, 1 - states))
+    values.fit(700, contrast)
+    learnt = _values(values._network, values._whitened(np.array([[0], [1]], np.float32)))[:, 0].detach()
+    best, lacks = np.array([[0.25 + 0.5], [1]]), np.array([[0, 0.25, 0.25], [0, 0.5, 1]])
+    np.testing.assert_allclose(learnt, 0.2 * (best - contrast * lacks), atol=0.01)
+
+
+def test_a_few_far_states_do_not_set_the_scale_and_a_resting_coordinate_still_has_one():
+    is_far = (rng := np.random.default_rng(0)).random(20_000) < 0.02
+    states = np.column_stack([np.where(is_far, 40, rng.normal(3, 2, 20_000)), is_far])
+    middle, spread = _middle_and_spread(states)
+    np.testing.assert_allclose(middle, [3, 0], atol=0.15)
+    np.testing.assert_allclose(spread, [2, (0.02 * 0.98) ** 0.5 / 4], rtol=0.1)
 
 
 @pytest.mark.learning
