@@ -13,7 +13,7 @@ from gymnasium import spaces
 from sb3_explore import _checks
 from sb3_explore.state.formats import format_1, format_2
 from sb3_explore.state.formats.names import LATER_SETTINGS
-from sb3_explore.state.formats.unpickling import read_attributes, with_tensors
+from sb3_explore.state.formats.unpickling import read_attributes, write_attributes
 from sb3_explore.state.snapshots import Stateful, check_keys, restore_attributes, snapshot, unchanged_on_error
 
 #: Attributes that come from the attachment or the constructor, and so are not stored.
@@ -61,14 +61,14 @@ class Component(Stateful):
     def state_dict(self) -> dict[str, Any]:
         """What to store, as builtins and NumPy arrays: the attributes named in ``saved``, or by default all."""
         if not self._declares_state():
-            return {"pickled": with_tensors(self._picklable(warns=True))}
+            return {"pickled": write_attributes(self._picklable(warns=True))}
         attributes = {name: snapshot(getattr(self, name)) for name in ["rng", *self._declared(), *self._undeclared()]}
         return {"settings": self._settings(), "learnt": attributes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take up what ``state_dict`` gave, or refuse it and change nothing. It is called after ``setup``."""
         if "pickled" in state:
-            stored = read_attributes(state["pickled"], self._picklable(), self.device)
+            stored = read_attributes(state["pickled"], self._picklable, self.device)
             self._check_renames(stored, [key for key in vars(self) if key not in _ATTACHED])
             vars(self).update(stored)
         else:

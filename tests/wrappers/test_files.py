@@ -122,3 +122,24 @@ def test_bytecode_of_another_python_is_never_run(monkeypatch, tmp_path):
         BonusWrapper.load(path, Walk(), trusted=True)
     (given := BonusWrapper(Walk(), "count", feature_fn=np.round)).load(path)
     assert given.bonus.novelty([[0, 0]]) == saved.bonus.novelty([[0, 0]]) < 1
+
+
+class WithFunction(Bonus):
+    def setup(self):
+        self.steps, self.decay = 0, lambda steps: 1 / (1 + steps)
+
+    def score(self, batch):
+        return np.full(len(batch), self.decay(self.steps))
+
+    def update(self, batch):
+        self.steps += len(batch)
+
+
+def test_nor_is_bytecode_among_the_attributes_of_a_users_bonus(monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr("sb3_explore.state.formats.unpickling._PYTHON", b"Python 3.9")
+        play(saved := BonusWrapper(Walk(), WithFunction), 500)
+        saved.save(path := tmp_path / "bonus")
+        assert BonusWrapper.load(path, Walk(), trusted=True).bonus.steps == saved.bonus.steps > 0
+    with pytest.raises(ValueError, match=r"only on Python 3\.9\. Load the bonus there"):
+        BonusWrapper.load(path, Walk(), trusted=True)

@@ -73,17 +73,12 @@ class ObjectUnpickler(DataUnpickler):
 
 def dumps(value: Any) -> bytes:
     """A pickle. For a reader that may not trust it, classes go by name where they have one, and not by their code."""
-    data = _pickler(value).dumps(value)
-    return data + _PYTHON if b"_make_function" in data else data
+    return _stamped(_pickler(value).dumps(value))
 
 
 def loads(data: bytes) -> Any:
     """What ``dumps`` was given."""
-    if (writer := re.search(rb"Python \d+\.\d+\Z", data)) and writer[0] != _PYTHON:
-        raise ValueError(
-            f"A saved function runs only on {writer[0].decode()}. Give it again: to the callback, or to a new wrapper "
-            "whose load you then call."
-        )
+    data = _unstamped(data, "Give it again: to the callback, or to a new wrapper whose load you then call.")
     return ObjectUnpickler(io.BytesIO(data)).load()
 
 
@@ -93,16 +88,33 @@ def with_tensors(value: Any) -> np.ndarray:
     return np.frombuffer(stream.getvalue(), np.uint8)
 
 
-def read_attributes(data: np.ndarray, built: dict[str, Any], device: th.device) -> dict[str, Any]:
-    """The attributes that ``with_tensors`` was given, for an owner with this device. It may keep some on the CPU.
+def write_attributes(attributes: dict[str, Any]) -> np.ndarray:
+    """The bytes of a user's attributes, which may hold tensors and functions."""
+    return np.frombuffer(_stamped(with_tensors(attributes).tobytes()), np.uint8)
 
-    :param built: The same as the owner has built them anew. If all were stored on the CPU, this shows which to move.
+
+def read_attributes(data: np.ndarray, built: Callable[[], dict[str, Any]], device: th.device) -> dict[str, Any]:
+    """What ``write_attributes`` was given, for an owner with this device. It may keep some on the CPU.
+
+    :param built: Gives the same as the owner has built them. If all were stored on the CPU, this shows which to move.
     """
+    fix = "Load the bonus there, name what it has learnt in its class's `saved`, and save it again."
+    data = np.frombuffer(_unstamped(data.tobytes(), fix), np.uint8)
     attributes = _read_placed(data, th.device("cpu"), device)
     if device.type != "cpu" and not _has_gpu_tensors(data):
-        moved = _read_placed(data, device, device)
-        attributes |= {name: value for name, value in moved.items() if _uses_gpu(built.get(name))}
+        moved, fresh = _read_placed(data, device, device), built()
+        attributes |= {name: value for name, value in moved.items() if _uses_gpu(fresh.get(name))}
     return attributes
+
+
+def _stamped(data: bytes) -> bytes:
+    return data + _PYTHON if b"_make_function" in data else data
+
+
+def _unstamped(data: bytes, fix: str) -> bytes:
+    if (writer := re.search(rb"Python \d+\.\d+\Z", data)) and writer[0] != _PYTHON:
+        raise ValueError(f"A saved function runs only on {writer[0].decode()}. {fix}")
+    return data.removesuffix(_PYTHON)
 
 
 def _read_placed(data: np.ndarray, from_cpu: th.device, from_gpu: th.device) -> Any:
