@@ -21,6 +21,8 @@ _BATCH_EPISODES = 4
 _CLONING_STEPS, _LIKELY = 800, 0.9
 # Its rate suits SB3's default networks, of about this many weights, and falls with the root of a larger one's size.
 _CLONING_RATE, _USUAL_WEIGHTS = 1e-2, 10_000
+# A rule for all states takes longer to learn than one way does: so many passes over the episodes.
+_RULE_PASSES = 8
 # The rate of stepwise imitation over the learner's. Its own steps lead back to what it knows, and must be outweighed.
 _STEPWISE_RATE = 4
 # Afterwards the noise on continuous actions is at most this share of their range.
@@ -120,6 +122,11 @@ def clone(policy: Any, lessons: Lessons, steps: int = _CLONING_STEPS, pace: floa
             spans = policy.log_std.new_tensor((policy.action_space.high - policy.action_space.low).ravel())
             policy.log_std.data.clamp_(max=(_NOISE * spans).log())
     forget_moments(policy)
+
+
+def clone_rule(policy: Any, lessons: Lessons) -> None:
+    """The same, for episodes that are spread over the states instead of repeating one way."""
+    clone(policy, lessons, max(_CLONING_STEPS, _RULE_PASSES * len(lessons.returns) // _BATCH_SIZE))
 
 
 def imitate(model: Any, policy: Any, records: Lessons, steps: int, own: Lessons | None) -> float:

@@ -16,7 +16,7 @@ from sb3_explore.integration.policies import Weights, freeze_alike, give_weights
 from sb3_explore.integration.steps import RawSteps
 from sb3_explore.rewards.intrinsic import Collected, IntrinsicReward
 from sb3_explore.search import drill
-from sb3_explore.search.imitation import clone
+from sb3_explore.search.imitation import clone, clone_rule
 from sb3_explore.search.players import Players, Turn
 from sb3_explore.search.records import without_loops
 from sb3_explore.search.returns import FEWEST
@@ -145,8 +145,10 @@ class Turns(Players):
         if standings.lead == 0 and not self._shares.failed_clones:
             give_weights(self._scout, self._model.policy)
         freeze_alike(self._scout, self._model.policy)
-        episodes = self._pilot.corrected_episodes() if turn.player == PILOT else map(without_loops, self._shown)
-        clone(self._scout, self._coach.lessons(episodes))
+        if turn.player == PILOT:
+            clone_rule(self._scout, self._coach.lessons(self._pilot.corrected_episodes()))
+        else:
+            clone(self._scout, self._coach.lessons(map(without_loops, self._shown)))
         self._shares.failed_clones += turn.player == ARCHIVE  # until the scout shows otherwise
         return self._proof()
 

@@ -15,7 +15,7 @@ from sb3_explore import BonusCallback
 from sb3_explore.integration.checkpoint import carried_state
 from sb3_explore.integration.inputs import PolicyInputs
 from sb3_explore.search.action_values import ActionValues, Holds, _middle_and_spread, _values
-from sb3_explore.search.imitation import Lessons, clone
+from sb3_explore.search.imitation import Lessons, clone_rule
 from sb3_explore.search.pilot import Pilot
 from sb3_explore.search.records import Steps
 from tests.search.tasks import learner
@@ -118,9 +118,25 @@ def test_the_pilot_learns_to_balance_and_a_clone_of_it_does_too():
         ):
             pilot.add(Steps(inputs, actions, None, rewards, np.zeros(128, bool)), rewards, 0.99)
         pilot.learn()
-    clone(model.policy, Lessons(pilot.corrected_episodes(), PolicyInputs(model), lambda each, _: each / 50, 0.99, rng))
+    lessons = Lessons(pilot.corrected_episodes(), PolicyInputs(model), lambda each, _: each / 50, 0.99, rng)
+    clone_rule(model.policy, lessons)
     # The top can be reached after about 30 of the 128 steps. Rolling through it earns under 10 each time.
     assert evaluate_policy(model, make_vec_env(Perch, seed=1), 4)[0] > 70
+
+
+def test_the_clone_of_long_episodes_is_shown_each_step_eight_times_on_average():
+    class Counted(Lessons):
+        shown = 0
+
+        def evaluate(self, policy, batch):
+            self.shown += len(batch[0])
+            return super().evaluate(policy, batch)
+
+    model, states = learner(Perch), (rng := np.random.default_rng(0)).normal(size=(1000, 2)).astype(np.float32)
+    episodes = 32 * [Steps(states, np.sign(states[:, :1]), None, np.zeros(1000), np.zeros(1000, bool))]
+    clone_rule(model.policy, lessons := Counted(episodes, PolicyInputs(model), lambda each, _: each, 0.99, rng))
+    assert lessons.shown == 8 * 32_000
+    assert np.mean(np.sign(model.predict(states, deterministic=True)[0]) == episodes[0].actions) > 0.98
 
 
 @pytest.mark.parametrize(
