@@ -114,7 +114,7 @@ class Archive(Stateful):
         if isinstance(self._action_space, spaces.Discrete) and self._grid.is_exact:
             rarities[np.diff(model.first_move) >= self._action_space.n] *= _ALL_TRIED
         prizes = rarities / self._rng.exponential(size=(_ROUTES, len(rarities)))
-        self._routes = np.array([*(model.moves_towards(each, _NEARNESS) for each in prizes), model.best_moves(gamma)])
+        self._routes = np.vstack([model.moves_towards(prizes, _NEARNESS), model.best_moves(gamma)])
 
     def act(
         self, observations: Observations, starts: np.ndarray, masks: Any, showing: float, envs: Any = None

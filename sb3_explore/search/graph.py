@@ -40,17 +40,18 @@ class Model(NamedTuple):
         """Each cell's move towards the highest return, or -1 if it has none."""
         gamma, goes_on = min(gamma, 0.999), self.successors[self.first_edge[:-1]] != END
         # Where nobody has acted yet, ordinary steps are assumed to follow.
-        values = np.full(len(self.cells), np.median(self.rewards[goes_on]) / (1 - gamma) if goes_on.any() else 0.0)
-        return self._solve(self.rewards, values, np.full(len(values), -np.inf), gamma)
+        ordinary = np.median(self.rewards[goes_on]) / (1 - gamma) if goes_on.any() else 0.0
+        values = np.full((len(self.cells), 1), ordinary)
+        return self._solve(self.rewards, values, np.full_like(values, -np.inf), gamma)[0]
 
     def moves_towards(self, prizes: np.ndarray, gamma: float) -> np.ndarray:
-        """Each cell's move towards the highest discounted prize for stopping in a cell, or -1 to stop there."""
-        return self._solve(np.zeros(len(self.rewards)), prizes.copy(), prizes, gamma)
+        """For each row of prizes for stopping in a cell, each cell's move towards the best of them, or -1 to stop."""
+        return self._solve(np.zeros(len(self.rewards)), prizes.T.copy(), prizes.T.copy(), gamma)
 
     def _solve(self, rewards: np.ndarray, values: np.ndarray, stops: np.ndarray, gamma: float) -> np.ndarray:
         values[END], sweeps = 0, min(_SWEEPS, _WORK // max(1, len(self.chances)))
         edges = self.first_move, self.first_edge, self.successors, self.chances
-        return _value_iteration(*edges, rewards, values, stops, gamma, sweeps)
+        return _value_iteration(*edges, rewards, values, stops, gamma, sweeps).T
 
 
 class Graph(Stateful):
@@ -121,7 +122,7 @@ class Graph(Stateful):
         self._waiting, self._rows_waiting = [], 0
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, error_model="numpy")
 def _value_iteration(
     first_move: np.ndarray,
     first_edge: np.ndarray,
@@ -133,27 +134,39 @@ def _value_iteration(
     gamma: float,
     sweeps: int,
 ) -> np.ndarray:
-    """The best move in each cell, or -1 where it has none that is worth more than stopping. Overwrites ``values``."""
-    chosen = np.full(len(values), -1)
+    """The best move in each cell, or -1 where it has none that is worth more than stopping. Overwrites ``values``.
+
+    Each column of ``values`` and ``stops`` is a problem of its own. They share one reading of the edges.
+    """
+    chosen, problems = np.full(values.shape, -1), values.shape[1]
+    value, best, best_move = np.empty(problems), np.empty(problems), np.empty(problems, np.int64)
+    is_open = np.ones(problems, np.bool_)
     for _ in range(sweeps):
-        is_settled = True
+        has_changed = np.zeros(problems, np.bool_)
         for cell in range(len(values)):
             if first_move[cell] == first_move[cell + 1]:
                 continue
-            best, chosen[cell] = stops[cell], -1
+            for k in range(problems):
+                best[k], best_move[k] = stops[cell, k], -1
             for move in range(first_move[cell], first_move[cell + 1]):
-                value, stays = rewards[move], 0.0
+                value[:], stays = rewards[move], 0.0
                 for edge in range(first_edge[move], first_edge[move + 1]):
-                    if successors[edge] == cell:
+                    successor, weight = successors[edge], gamma * chances[edge]
+                    if successor == cell:
                         stays += chances[edge]
                     else:
-                        value += gamma * chances[edge] * values[successors[edge]]
-                # The move is repeated until the cell is left, which saves the sweeps that would find that out.
-                value /= 1 - gamma * stays
-                if value > best:
-                    best, chosen[cell] = value, move
-            is_settled &= abs(best - values[cell]) <= _PRECISION * (1 - gamma) * abs(best)
-            values[cell] = best
-        if is_settled:
+                        for k in range(problems):
+                            value[k] += weight * values[successor, k]
+                for k in range(problems):
+                    # The move is repeated until the cell is left, which saves the sweeps that would find that out.
+                    worth = value[k] / (1 - gamma * stays)
+                    best_move[k] = move if worth > best[k] else best_move[k]
+                    best[k] = worth if worth > best[k] else best[k]
+            for k in range(problems):
+                has_changed[k] |= abs(best[k] - values[cell, k]) > _PRECISION * (1 - gamma) * abs(best[k])
+                values[cell, k] = best[k]
+                chosen[cell, k] = best_move[k] if is_open[k] else chosen[cell, k]
+        is_open &= has_changed
+        if not is_open.any():
             break
     return chosen

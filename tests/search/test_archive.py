@@ -39,8 +39,9 @@ def test_the_best_moves_on_slippery_ice_are_those_of_plain_value_iteration():
 def test_a_route_stops_at_the_prize_that_is_worth_most_from_where_it_starts():
     add(graph := Graph(1), [1, 2, 3, 2, 3, 4], [1, 1, 1, 0, 0, 0], [2, 3, 4, 1, 2, 3], np.zeros(6))
     model = graph.model()
-    moves = model.moves_towards(np.array([0, 1.0, 0, 0, 1.5]), 0.5)[1:]
-    assert [None if move < 0 else model.actions[move, 0] for move in moves] == [None, 0, 1, None]
+    routes = model.moves_towards(np.array([[0, 1.0, 0, 0, 1.5], [0, 1.0, 0, 0, 9.0], [0, 1.0, 0, 0, 0]]), 0.5)[:, 1:]
+    actions = [[None if move < 0 else model.actions[move, 0] for move in moves] for moves in routes]
+    assert actions == [[None, 0, 1, None], [1, 1, 1, None], [None, 0, 0, 0]]
 
 
 def test_a_full_graph_drops_the_edges_that_were_walked_longest_ago():
