@@ -1,10 +1,11 @@
-"""Writes the manual's table of the public suites from the runs that are stored in `suites.csv`.
+"""Writes the manual's tables of the public suites from the runs that are stored in `suites.csv`.
 
 python benchmarks/suites_report.py
 """
 
 import csv
 import re
+from collections.abc import Sequence
 
 from bonus_pictures import Run, chosen
 from bonus_report import cell
@@ -13,7 +14,7 @@ from publishing import ROOT, markdown, rewrite_pages
 from sb3_explore.experiments.suites import SUITES
 
 RESULTS = ROOT / "benchmarks" / "suites.csv"
-TABLE = re.compile(r"(<!-- suites(: bsuite)? -->\n).*?(<!-- end -->)", re.DOTALL)
+TABLE = re.compile(r"(<!-- suites(?:: (\w+))? -->\n).*?(<!-- end -->)", re.DOTALL)
 KEY = ("env", "method", "seed")
 FIGURES = ("deterministic_return", "sampled_return", "mean_return", "success_rate", "solved_at")
 #: The untuned runs are of the callback at commit 1efb3bf, whose defaults had not been tried on these envs.
@@ -39,14 +40,13 @@ def store(new: list[Run]) -> None:
         writer.writerows(runs[key] for key in sorted(runs))
 
 
-def table(runs: list[Run]) -> str:
+def table(runs: list[Run], suites: Sequence[str], methods: Sequence[str]) -> str:
     """bsuite's rows have the share of successes, since the stochastic sea's returns are mostly noise."""
-    rows = [["Env", *LABELS.values()]]
-    for name, suite in SUITES.items():
+    rows = [["Env", *(LABELS[method] for method in methods)]]
+    for name in suites:
         figure = "success_rate" if name == "bsuite" else "deterministic_return"
-        for label in (env["label"] for env in suite.envs):
-            if its_runs := chosen(runs, env=label):
-                rows.append([label, *(cell(chosen(its_runs, method=method), figure) for method in LABELS)])
+        for label in (env["label"] for env in SUITES[name].envs):
+            rows.append([label, *(cell(chosen(runs, env=label, method=method), figure) for method in methods)])
     return markdown(rows)
 
 
@@ -67,7 +67,13 @@ def episodes_cell(runs: list[Run]) -> str:
 
 
 def filled(page: str) -> str:
-    return TABLE.sub(lambda match: f"{match[1]}\n{(bsuite_table if match[2] else table)(stored())}\n{match[3]}", page)
+    runs = stored()
+    tables = {
+        None: table(runs, [name for name in SUITES if name != "held_out"], list(LABELS)),
+        "held_out": table(runs, ["held_out"], ["callback", "control"]),
+        "bsuite": bsuite_table(runs),
+    }
+    return TABLE.sub(lambda match: f"{match[1]}\n{tables[match[2]]}\n{match[3]}", page)
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ _EXTRAS = {
     "ale_py": "atari",
     **dict.fromkeys(["bsuite", "minatar"], "suites"),
 }
-_SUITE_NAMES = "bsuite, minigrid, control, point_maze, minatar, obstructed_full or montezuma"
+_SUITE_NAMES = "bsuite, minigrid, control, held_out, point_maze, minatar, obstructed_full or montezuma"
 #: The flags of ``compare`` that a study file stands in for.
 _STUDY_FLAGS = (
     "env",

@@ -57,6 +57,8 @@ _MULTI_ROOM = {
     "label": "MultiRoom-N6",
 }
 _CONTROL_TASKS = ("CartpoleSwingupSparse", "AcrobotSwingupSparse", "FingerTurnHard", "ReacherHard")
+# These test the defaults, so tune nothing on them.
+_HELD_OUT_TASKS = ("BallInCupCatch", "PendulumSwingup", "CartpoleBalanceSparse", "CheetahRun")
 # The actions are sticky. The screen is not used, so it is made as small as can be.
 _ATARI = {"repeat_action_probability": 0.25, "max_episode_steps": 4500, "stack_num": 1, "img_height": 8, "img_width": 8}
 
@@ -71,6 +73,7 @@ SUITES = {
         ],
     ),
     "control": Suite(_CONTROL_PPO, [_pooled(f"{name}-v1", "FlatView") for name in _CONTROL_TASKS]),
+    "held_out": Suite(_CONTROL_PPO, [_pooled(f"{name}-v1", "FlatView") for name in _HELD_OUT_TASKS]),
     "point_maze": Suite(_CONTROL_PPO, [_pooled("PointMaze_Large-v3", "FlatView", continuing_task=False)]),
     "minatar": Suite(_GRID_PPO, list(map(_minatar, ("asterix", "breakout", "freeway", "seaquest", "space_invaders")))),
     "obstructed_full": Suite(_GRID_PPO, [_pooled("MiniGrid-ObstructedMaze-Full-v0", "MiniGridView", 10 * _MILLION)]),
@@ -85,8 +88,8 @@ def suite_study(
 ) -> Study:
     """A public suite as a study, in which every method has the suite's own PPO.
 
-    :param name: ``"bsuite"``, ``"minigrid"``, ``"control"``, ``"point_maze"``, ``"minatar"``, ``"obstructed_full"`` or
-        ``"montezuma"``.
+    :param name: ``"bsuite"``, ``"minigrid"``, ``"control"``, ``"held_out"``, ``"point_maze"``, ``"minatar"``,
+        ``"obstructed_full"`` or ``"montezuma"``.
     :param methods: Bonuses' names or dotted paths, or ``"none"``; or mappings with the keys of a study's method.
     :param seeds: As for ``Study``.
     :param envs: The labels of the envs to run; by default all.
